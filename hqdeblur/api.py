@@ -1,0 +1,117 @@
+"""`deblur` and `estimate_kernel`: they check the input, pick the method, and run it on the host or under a trace."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hqdeblur import checks, kernels, methods, tiling
+from hqdeblur.core.arrays import AnyArray, from_planes, namespace, to_unit
+from hqdeblur.core.canvas import Solver, make_canvas, placement
+from hqdeblur.core.noise import QUIETEST, noise_level, range_gain
+from hqdeblur.result import Restored, Status
+
+Rectangle = tuple[int, int, int, int]
+
+
+def _silent(label: str, done: int, total: int) -> None:
+    """The default for `progress`."""
+
+
+def _measure(image: AnyArray, ignored: AnyArray | None, noise: AnyArray | None) -> tuple[AnyArray, ...]:
+    """The gain that fills the range, the noise level after that gain, and whether any pixel was observed."""
+    xp = namespace(image, ignored, noise)
+    pixels = image.reshape(*image.shape[:2], -1)
+    seen = xp.isfinite(pixels) if image.dtype.kind != "u" else xp.asarray(True)
+    seen = seen if ignored is None else seen & ~ignored[..., None]
+    gain = range_gain(to_unit(xp.max(pixels, where=seen, initial=0)))
+    level = noise_level(image, ignored, gain) if noise is None else xp.maximum(noise * gain, QUIETEST)
+    return gain, level, seen.any()
+
+
+def _deblur_traced(
+    method: methods.Method, image: AnyArray, kernel: AnyArray, ignored: Any, noise: Any, box: tiling.Box, clip: bool
+) -> Restored:
+    """The whole image on one canvas. Bad values are made harmless, and set `BAD_INPUT`."""
+    image, kernel = jnp.asarray(image), jnp.asarray(kernel)
+    bad_kernel, bad_noise = checks.unusable_kernel(kernel), noise is not None and checks.unusable_noise(noise)
+    delta = kernels.reframe(np.ones((1, 1), np.float32), kernel.shape)
+    kernel = kernels.normalise(jnp.where(bad_kernel, delta, kernel))
+    gain, level, any_seen = _measure(image, ignored, None if noise is None else jnp.where(bad_noise, 0.0, noise))
+    canvas = make_canvas(image, kernel, level, ignored=ignored, gain=gain)
+    inside = placement(image.shape, canvas.mask.shape)
+    latent, inliers = (part[..., *inside][..., *box] for part in method.solve(method.params, canvas))
+    restored = from_planes(latent, image.ndim) / gain
+    bad = bad_kernel | bad_noise | checks.wrong_scale(image) | ~any_seen
+    status = bad.astype(jnp.int32) * Status.BAD_INPUT.value
+    return Restored(jnp.clip(restored, 0, 1 if clip else None), kernel, inliers, level / gain, status)
+
+
+def deblur(
+    image: Any,
+    kernel: Any = None,
+    *,
+    method: str | Solver | None = None,
+    params: Any = None,
+    kernel_size: int | None = None,
+    region: Rectangle | None = None,
+    crop: Rectangle | None = None,
+    mask: Any = None,
+    noise: Any = None,
+    clip: bool = True,
+    progress: tiling.Progress = _silent,
+) -> Restored:
+    """Finds the sharp image for which `image ~ blur(sharp, kernel)`.
+
+    Concrete arrays are checked, then solved in tiles. Under `jit`, `vmap` or `grad` a kernel must be given, the image
+    is solved whole, and bad values set `Status.BAD_INPUT`.
+
+    Args:
+        image: (H, W), (H, W, 1) or (H, W, 3): uint8, uint16, or floats on the scale 0..1. NaNs are filled in.
+        kernel: a convolution kernel of any shape and scale, centred at `size // 2`. By default it is estimated, and
+            if the photograph is sharp or no kernel can be trusted, the image comes back as it was, with a status.
+        method: a name, or a function `solve(params, canvas)`. The default is `learned`, or the method of `params`.
+        params: the method's pytree, in place of the shipped one.
+        kernel_size: the largest blur to look for, in pixels.
+        region: (x, y, width, height) of the part to estimate the kernel from.
+        crop: (x, y, width, height) of the part to return. The kernel, noise and range are the whole image's.
+        mask: (H, W), true on pixels to ignore and fill in.
+        noise: its deviation on the scale 0..1, if known.
+        clip: false keeps lights that are brighter than white.
+        progress: called with a label, the steps done and their total.
+
+    >>> from hqdeblur import blur
+    >>> sharp = np.full((40, 40), 0.2, "f4"); sharp[12:28, 12:28] = 0.8
+    >>> blurred = blur(sharp, np.eye(7))
+    >>> bool(abs(deblur(blurred, np.eye(7)).image - sharp).max() < 0.1 < abs(blurred - sharp).max())
+    True
+    """
+    chosen = methods.lookup(method, params)
+    image = checks.check_image(image)
+    ignored, noise = checks.check_mask(mask, image), checks.check_noise(noise)
+    box = checks.check_box("crop", crop, image)
+    if kernel is not None:
+        if kernel_size is not None or region is not None:
+            raise ValueError("kernel_size and region guide the estimate of a kernel, but a kernel was given")
+        kernel = checks.check_kernel(kernel)
+        checks.check_fits(image, kernel)
+    if checks.is_traced((image, kernel, params, ignored, noise, jax.device_put(0))):  # the last is, inside any jit
+        if kernel is None:
+            raise ValueError("under jit, vmap or grad, deblur needs a kernel: fit_kernel estimates one there")
+        return _deblur_traced(chosen, image, kernel, ignored, noise, box, clip)
+
+    gain, level, any_seen = _measure(image, ignored, noise)
+    if not any_seen:
+        raise ValueError("every pixel of the image is masked, NaN or infinite")
+    status = Status(0)
+
+    def canvas_of(part: tiling.Box, shape: tuple[int, ...]) -> Any:
+        hidden = None if ignored is None else ignored[part]
+        return make_canvas(image[part], kernel, level, ignored=hidden, gain=gain, shape=shape)
+
+    latent, inliers = tiling.solve_tiled(*chosen, canvas_of, image.shape, kernel.shape, box, progress)
+    restored = from_planes(latent, image.ndim)
+    restored /= gain
+    np.clip(restored, 0, 1 if clip else None, out=restored)
+    return Restored(restored, kernel, np.clip(inliers, 0, 1, out=inliers), level / gain, np.int32(status))

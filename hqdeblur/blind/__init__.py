@@ -1,0 +1,1 @@
+"""Blind estimation of the kernel."""

@@ -1,0 +1,51 @@
+"""Array types, and the conventions for pixel values and axis order.
+
+Code that prepares an image is written once against `namespace`. It then runs in NumPy on concrete arrays, where a new
+size costs no compilation, and in `jax.numpy` under a transformation.
+"""
+
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Complex, Float
+
+AnyArray: TypeAlias = Any  # a NumPy or a JAX array; the result is of the same library
+Planes: TypeAlias = Float[Array | np.ndarray, "channels height width"]
+Plane: TypeAlias = Float[Array | np.ndarray, "height width"]
+Spectrum: TypeAlias = Complex[Array | np.ndarray, "height frequencies"]
+Scalar: TypeAlias = Float[Array | np.ndarray, ""] | np.floating | float
+
+BLACK, WHITE = 0.004, 0.99  # within an 8-bit level of 0 and two of 1, a pixel has probably been clipped
+
+
+def namespace(*arrays: Any) -> Any:
+    """`jax.numpy` if any of the arrays is JAX's, or else `numpy`."""
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def to_unit(image: AnyArray) -> AnyArray:
+    """uint8, uint16 or float pixels as float32 on the scale 0..1."""
+    values = image.astype(np.float32)
+    return values / np.float32(np.iinfo(image.dtype).max) if image.dtype.kind == "u" else values
+
+
+def to_planes(image: AnyArray) -> AnyArray:
+    """A user's (H, W) or (H, W, C) image as float32 (C, H, W) planes."""
+    return to_unit(image[None] if image.ndim == 2 else image.transpose(2, 0, 1))
+
+
+def from_planes(planes: AnyArray, ndim: int) -> AnyArray:
+    """The inverse of `to_planes`, for an image that had `ndim` axes."""
+    return planes[0] if ndim == 2 else planes.transpose(1, 2, 0)
+
+
+def is_white(values: AnyArray) -> AnyArray:
+    """Where the sensor saturated. A float image that goes on past 1 was not clipped there."""
+    return (values > WHITE) & (values < 2 - WHITE)
+
+
+def is_black(values: AnyArray) -> AnyArray:
+    """Where the signal was cut off at zero."""
+    return abs(values) < BLACK

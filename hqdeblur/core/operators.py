@@ -1,0 +1,121 @@
+"""Linear operators on the last two axes of an array. All but `blur` and `blur_adjoint` are periodic."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy.fft import next_fast_len
+
+from hqdeblur import checks, kernels
+from hqdeblur.core.arrays import AnyArray, from_planes, namespace, to_planes
+
+
+def transfer_function(kernel: AnyArray, shape: tuple[int, ...]) -> AnyArray:
+    """The real FFT of `kernel` on a periodic grid of `shape`, with the kernel's centre at the origin."""
+    xp = namespace(kernel)
+    padding = [(0, 0)] * (kernel.ndim - 2) + [(0, n - k) for n, k in zip(shape, kernel.shape[-2:])]
+    shift = [-c for c in kernels.centre(kernel.shape[-2:])]
+    return xp.fft.rfft2(xp.roll(xp.pad(kernel, padding), shift, (-2, -1)))
+
+
+@jax.jit
+def convolve(image: AnyArray, otf: AnyArray) -> Array:
+    """K x: periodic convolution with the kernel whose transfer function is `otf`."""
+    return jnp.fft.irfft2(otf * jnp.fft.rfft2(image), image.shape[-2:])
+
+
+@jax.jit
+def correlate(image: AnyArray, otf: AnyArray) -> Array:
+    """K' x: the adjoint of `convolve`."""
+    return convolve(image, jnp.conj(otf))
+
+
+@jax.jit
+def fft_solve(right_side: AnyArray, eigenvalues: AnyArray) -> Array:
+    """Solves A x = `right_side` for a periodic, shift-invariant A, given its eigenvalues on the real FFT grid."""
+    return convolve(right_side, 1 / eigenvalues)
+
+
+def power(spectrum: AnyArray) -> AnyArray:
+    """The eigenvalues of K'K. Unlike `abs(spectrum) ** 2`, it is differentiable at zero."""
+    return spectrum.real**2 + spectrum.imag**2
+
+
+def gradient(image: AnyArray) -> Array:
+    """D x: forward differences down and across, stacked on a new first axis."""
+    return jnp.stack([jnp.roll(image, -1, axis) - image for axis in (-2, -1)])
+
+
+def gradient_adjoint(field: AnyArray) -> Array:
+    """D' g: the adjoint of `gradient`."""
+    return jnp.roll(field[0], 1, -2) - field[0] + jnp.roll(field[1], 1, -1) - field[1]
+
+
+def gradient_power(shape: tuple[int, ...]) -> Array:
+    """The eigenvalues of D'D on the real FFT grid of `shape`."""
+    down, across = (4 * np.sin(np.pi * f) ** 2 for f in (np.fft.fftfreq(shape[0]), np.fft.rfftfreq(shape[1])))
+    return jnp.asarray(down[:, None], jnp.float32) + jnp.asarray(across, jnp.float32)
+
+
+def neighbours(image: AnyArray, axis: int) -> tuple[Array, Array, Array]:
+    """Each pixel's predecessor along `axis`, itself, and its successor."""
+    return jnp.roll(image, 1, axis), image, jnp.roll(image, -1, axis)
+
+
+def median_filter(image: AnyArray) -> Array:
+    """The median of three across, then of three down: a cheap 3x3 filter that removes impulses."""
+    for axis in (-1, -2):
+        a, b, c = neighbours(image, axis)
+        image = jnp.maximum(jnp.minimum(a, b), jnp.minimum(jnp.maximum(a, b), c))
+    return image
+
+
+def conjugate_gradient(
+    apply: Callable[[Array], Array], residual: Array, precondition: Callable[[Array], Array], steps: int
+) -> Array:
+    """`steps` of preconditioned CG on A d = `residual`, from d = 0, with A given as `apply`.
+
+    The count is static, so `grad` gives the derivative of what was computed, not of the converged solution.
+    """
+
+    def step(state: tuple, _: None) -> tuple[tuple, None]:
+        solution, residual, direction, previous = state
+        preconditioned = precondition(residual)
+        current = jnp.sum(residual * preconditioned) + 1e-12
+        direction = preconditioned + current / previous * direction
+        applied = apply(direction)
+        length = current / (jnp.sum(direction * applied) + 1e-12)
+        return (solution + length * direction, residual - length * applied, direction, current), None
+
+    zeros = jnp.zeros_like(residual)
+    return jax.lax.scan(step, (zeros, residual, zeros, jnp.float32(1)), length=steps)[0][0]
+
+
+@jax.jit
+def _blur(sharp: AnyArray, kernel: AnyArray) -> Array:
+    planes = to_planes(sharp)
+    height, width = planes.shape[1:]
+    top, left = kernel.shape
+    shape = [next_fast_len(n + 2 * k, real=True) for n, k in zip((height, width), kernel.shape)]
+    padded = jnp.pad(planes, [(0, 0), (top, shape[0] - height - top), (left, shape[1] - width - left)], "edge")
+    blurred = convolve(padded, transfer_function(kernels.normalise(kernel), padded.shape[1:]))
+    return from_planes(blurred[:, top : top + height, left : left + width], sharp.ndim)
+
+
+def blur(sharp: AnyArray, kernel: AnyArray) -> Array:
+    """Convolves an image with a kernel scaled to sum to 1. The edges are extended, and the shape is kept.
+
+    >>> dot = np.zeros((1, 5), "f4"); dot[0, 2] = 1
+    >>> np.asarray(blur(dot, [[0, 7, 3]])).round(2) + 0
+    array([[0. , 0. , 0.7, 0.3, 0. ]], dtype=float32)
+    """
+    return _blur(checks.check_layout(sharp), checks.check_kernel(kernel))
+
+
+def blur_adjoint(image: AnyArray, kernel: AnyArray) -> Array:
+    """The transpose of `blur`, extension of the edges included."""
+    values = checks.check_layout(image)
+    values = from_planes(to_planes(values), values.ndim)
+    return jax.vjp(lambda sharp: blur(sharp, kernel), values)[1](values)[0]

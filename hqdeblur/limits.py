@@ -1,0 +1,4 @@
+"""The largest inputs that are accepted."""
+
+MAX_PIXELS = 160_000_000
+MAX_KERNEL = 511  # pixels a side

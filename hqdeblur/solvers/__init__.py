@@ -1,0 +1,1 @@
+"""One file a method. Each has a pure `solve(params, canvas) -> Solution`."""

@@ -1,0 +1,1 @@
+"""Synthetic degradations, and one trainer for each kind of learned parameters."""
