@@ -1,0 +1,1 @@
+"""Photographs, kernels and parameters on disk."""
