@@ -1,0 +1,67 @@
+"""The `hqdeblur` command. JAX and the decoders are imported only once there is work for them."""
+
+import io
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NoReturn
+
+from hqdeblur.cli import report
+from hqdeblur.cli.jobs import plan
+from hqdeblur.cli.options import parse, usage
+
+
+class Exit(IntEnum):
+    """The exit codes. A signal ends the command with 128 plus its number, as a shell would report it."""
+
+    DONE = 0
+    FILE_FAILED = 1
+    BAD_COMMAND = 2
+
+
+def main(arguments: Sequence[str]) -> Exit:
+    """Run the command on `arguments`, which do not include its own name."""
+    try:
+        options = parse(arguments)
+        if options.help:
+            print(usage())
+            return Exit.DONE
+        jobs = plan(options)
+
+        from hqdeblur.cli.work import Worker
+
+        worker = Worker(options)
+    except report.EXPECTED as error:
+        report.complain(report.describe(error))
+        return Exit.BAD_COMMAND
+
+    outcomes = []
+    for number, job in enumerate(jobs, 1):
+        outcomes.append(worker.attempt(job, f"{number}/{len(jobs)} " if len(jobs) > 1 else ""))
+        report.announce(outcomes[-1], as_json=options.json)
+    if len(jobs) > 1 and not options.json:
+        print(report.tally(outcomes))
+    return Exit.FILE_FAILED if any(outcome.result == "failed" for outcome in outcomes) else Exit.DONE
+
+
+def run() -> NoReturn:
+    """The entry point: `main`, with the settings that belong to a whole process."""
+    for decoder in ("tifffile", "imagecodecs", "PIL"):  # they log what the one-line error already says
+        logging.getLogger(decoder).setLevel(logging.CRITICAL)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except BrokenPipeError:  # the reader has gone, as `head` does
+        os._exit(Exit.FILE_FAILED)
+
+
+def _stop(number: int, frame: object) -> NoReturn:
+    """Leave by an exception, so that a partly written file is removed on the way out."""
+    os.write(2, b"\nhqdeblur: stopped; run the same command again to carry on\n")
+    sys.exit(128 + number)
