@@ -258,17 +258,18 @@ def test_a_full_disk_leaves_the_old_result_and_no_part_of_the_new(command, monke
 SIGNAL_WHILE_WRITING = """
 import os, signal, numpy, hqdeblur, hqdeblur.cli
 hqdeblur.deblur = lambda image, *_, **__: hqdeblur.Restored(image / 255, numpy.eye(3), image[..., 0], 0.0, 0)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 os.fsync = lambda descriptor: signal.raise_signal({})
 hqdeblur.cli.run()
 """
 
 
 @pytest.mark.skipif(os.name != "posix", reason="POSIX signals")
-@pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
-def test_a_signal_while_writing_leaves_no_output(command, name, code):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_signal_while_writing_leaves_no_output(command, name):
     script = SIGNAL_WHILE_WRITING.format(getattr(signal, name).value)
     process = subprocess.run([sys.executable, "-c", script, "photo.png"], capture_output=True, text=True)
-    assert process.returncode == code and "Traceback" not in process.stderr
+    assert process.returncode == -getattr(signal, name) and "Traceback" not in process.stderr
     assert [file for file in files() if not (name == "SIGKILL" and file.endswith(".partial"))] == ["photo.png"]
     assert command(".")[1].startswith("photo.png -> ")
 

@@ -15,7 +15,7 @@ from hqdeblur.cli.options import parse, usage
 
 
 class Exit(IntEnum):
-    """The exit codes. A signal ends the command with 128 plus its number, as a shell would report it."""
+    """The exit codes. Ctrl-C and `kill` end the command by their signals, which shells report as 130 and 143."""
 
     DONE = 0
     FILE_FAILED = 1
@@ -47,21 +47,25 @@ def main(arguments: Sequence[str]) -> Exit:
     return Exit.FILE_FAILED if any(outcome.result == "failed" for outcome in outcomes) else Exit.DONE
 
 
-def run() -> NoReturn:
+def run() -> None:
     """The entry point: `main`, with the settings that belong to a whole process."""
     for decoder in ("tifffile", "imagecodecs", "PIL"):  # they log what the one-line error already says
         logging.getLogger(decoder).setLevel(logging.CRITICAL)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a file name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
+    signal.signal(signal.SIGTERM, _interrupt)
     try:
         sys.exit(main(sys.argv[1:]))
     except BrokenPipeError:  # the reader has gone, as `head` does
         os._exit(Exit.FILE_FAILED)
+    except KeyboardInterrupt as interruption:
+        report.complain("stopped; run the same command again to carry on")
+        # Dying of the signal itself, and not by an exit code, is what stops a shell's loop too.
+        (number,) = interruption.args or (signal.SIGINT,)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
 
 
-def _stop(number: int, frame: object) -> NoReturn:
-    """Leave by an exception, so that a partly written file is removed on the way out."""
-    os.write(2, b"\nhqdeblur: stopped; run the same command again to carry on\n")
-    sys.exit(128 + number)
+def _interrupt(number: int, frame: object) -> NoReturn:
+    """Treat `kill` as Ctrl-C, whose exception removes a partly written file on its way out."""
+    raise KeyboardInterrupt(number)
