@@ -82,6 +82,7 @@ def test_text_as_people_save_it(tmp_path, data):
         ("", "holds no numbers"),
         ("1 2 3\n\n4 5\n", "line 3 has 2 numbers, but line 1 has 3"),
         ("My kernel\n1 2\n", "line 1: 'My' is not a number"),
+        ("1,2\n#DIV/0!,2\n", "line 2: '#DIV/0!' is not a number"),
         ("1,,2\n", "line 1: a cell is empty"),
         ("1\t\t\n\t1\t\n\t\t1\n", "line 2: a cell is empty"),
         ("1,234;2\n", "decimals or thousands"),

@@ -123,8 +123,9 @@ def test_damaged_exif_does_not_cost_the_picture(tmp_path):
 
 
 def test_jpeg_keeps_its_caption_and_comment(tmp_path):
-    iptc = b"Photoshop 3.0\08BIM\x04\x04\0\0\0\0\0\x0c\x1c\x02\x78\0\x07Harbour"
-    save(tmp_path / "in.jpg", comment=b"scanned", extra=b"\xff\xed" + struct.pack(">H", len(iptc) + 2) + iptc)
+    iptc = b"Photoshop 3.0\x008BIM\x04\x04\0\0\0\0\0\x0c\x1c\x02\x78\0\x07Harbour"
+    records = iptc.replace(b"8BIM", b"8BIM\x04\x0c\0\0\0\0\0\x09thumbnail\x008BIM")
+    save(tmp_path / "in.jpg", comment=b"scanned", extra=b"\xff\xed" + struct.pack(">H", len(records) + 2) + records)
     write_image(tmp_path / "out.jpg", read_image(tmp_path / "in.jpg"))
     assert view(tmp_path / "out.jpg").info["comment"] == b"scanned"
     assert view(tmp_path / "out.jpg").app["APP13"] == iptc
@@ -159,6 +160,13 @@ def test_heic_keeps_a_colour_space_that_has_no_profile(tmp_path):
     assert (colour["color_primaries"], colour["transfer_characteristics"]) == (9, 18)
     with pytest.warns(UserWarning, match="colours will shift"):
         write_image(tmp_path / "out.tif", picture)
+
+
+def test_a_heic_of_several_tiles_keeps_its_profile(tmp_path):
+    Image.new("RGB", (600, 64), "teal").save(tmp_path / "in.png", icc_profile=PROFILE, exif=camera_exif())
+    write_image(tmp_path / "out.heic", read_image(tmp_path / "in.png"))
+    written = view(tmp_path / "out.heic")
+    assert (written.size, written.info["icc_profile"], written.getexif()[Tag.Make]) == ((600, 64), PROFILE, "Maker")
 
 
 def test_metadata_too_long_for_jpeg_is_refused(tmp_path):

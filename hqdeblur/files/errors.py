@@ -1,6 +1,7 @@
 """One plain error for whatever a decoder makes of a bad file."""
 
 import importlib
+import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +36,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except ImportError:
         raise
     except Exception as error:
-        detail = " ".join(str(error).split())[:120] or type(error).__name__
+        detail = textwrap.shorten(str(error), 120, placeholder=" ...") or type(error).__name__
         raise ValueError(f"{path}: damaged or unsupported {kind} file ({detail})") from error
 
 

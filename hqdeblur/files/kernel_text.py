@@ -10,6 +10,7 @@ from hqdeblur.files.errors import Refused
 
 # Spreadsheets that write decimal commas part their cells with the first two.
 DELIMITERS = ";\t,"
+COMMENT = r"\s*(%|sep=|#(?!N/A|#+[,;\t]|[A-Z/0]+[!?]))"  # a spreadsheet's errors, such as #DIV/0!, are not comments
 THOUSANDS_OR_DECIMALS = r"[1-9]\d{0,2},\d{3}"
 DECIMAL_COMMA = r"-?0,\d+"
 
@@ -25,7 +26,7 @@ def parse_table(data: bytes) -> np.ndarray:
     lines = {
         number: line.strip(" ")
         for number, line in enumerate(text.splitlines(), 1)
-        if line.strip(DELIMITERS + ' "') and not line.lstrip().startswith(("#", "%", "sep="))
+        if line.strip(DELIMITERS + ' "') and not re.match(COMMENT, line)
     }
     if not lines:
         raise Refused("holds no numbers")

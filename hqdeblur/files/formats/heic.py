@@ -12,6 +12,7 @@ from hqdeblur.files.exif import JPEG_PREFIX
 from hqdeblur.files.picture import Metadata, Picture, SizeCheck, split_alpha
 
 QUALITY = 95
+TILE = 512  # pixels, as phones write it, which also bounds the encoder's memory
 KEPT = ("bit_depth", "nclx_profile", "content_light_level", "mastering_display_colour_volume")
 # The code points (ITU-T H.273) that viewers show as sRGB; 2 is "unspecified".
 SRGB_CODES = {"color_primaries": (1, 2), "transfer_characteristics": (1, 2, 6, 13)}
@@ -51,6 +52,7 @@ def encode(picture: Picture) -> bytes:
         samples.tobytes(),
         file,
         quality=QUALITY,
+        tile_size=TILE,
         exif=JPEG_PREFIX + metadata.exif if metadata.exif else None,
         icc_profile=metadata.icc,
         xmp=metadata.xmp,

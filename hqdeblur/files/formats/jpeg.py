@@ -14,6 +14,7 @@ from hqdeblur.files.picture import Metadata, Picture, SizeCheck
 
 QUALITY = 95
 MP_ENTRIES = 0xB002  # the list of the images in a multi-picture file (CIPA DC-007)
+PHOTOSHOP_THUMBNAIL = b"8BIM\x04\x0c\0\0"  # the start of that record, among the IPTC captions and clipping paths
 
 
 def decode(path: Path, check_size: SizeCheck) -> Picture:
@@ -31,7 +32,8 @@ def decode(path: Path, check_size: SizeCheck) -> Picture:
         notes.append("the extra images in the file (an HDR gain map, a depth map or the like) are not carried over")
     if any(mark in info.get("xmp", b"") for mark in (b'MotionPhoto="1"', b'MicroVideo="1"')):
         notes.append("the video of this motion photo is not carried over")
-    native = {"comment": info.get("comment"), "iptc": [data for name, data in image.applist if name == "APP13"]}
+    iptc = [_without_thumbnail(data) for name, data in image.applist if name == "APP13"]
+    native = {"comment": info.get("comment"), "iptc": iptc}
     dpi = info["dpi"] if info.get("jfif_unit") in (1, 2) else None  # otherwise Pillow makes one up
     metadata = Metadata(info.get("exif"), info.get("icc_profile"), info.get("xmp"), dpi, native=native)
     picture = Picture(pixels, metadata=metadata, notes=tuple(notes))
@@ -55,3 +57,9 @@ def encode(picture: Picture) -> bytes:
         extra=b"".join(b"\xff\xed" + struct.pack(">H", len(data) + 2) + data for data in iptc),
     )
     return file.getvalue()
+
+
+def _without_thumbnail(records: bytes) -> bytes:
+    before, found, rest = records.partition(PHOTOSHOP_THUMBNAIL)
+    length = 4 + int.from_bytes(rest[:4])
+    return before + rest[length + length % 2 :] if found and length <= len(rest) else records
