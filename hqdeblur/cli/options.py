@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from absl import flags
 
@@ -78,7 +78,7 @@ def parse(arguments: Sequence[str]) -> Options:
         photos = [Path(name) for name in values(["hqdeblur", *arguments])[1:]]
     except flags.Error as error:
         raise ValueError(f"{str(error).rstrip('.')}; see hqdeblur --help") from None
-    given = {name: values[name].value for name in Options._fields[1:]}
+    given: dict[str, Any] = {name: values[name].value for name in Options._fields[1:]}
     for name, value in given.items():
         if isinstance(value, str) and (not value or value.startswith("--")):
             raise ValueError(f"--{name} needs a value; see hqdeblur --help")
