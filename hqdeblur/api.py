@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from hqdeblur import checks, kernels, methods, tiling
+from hqdeblur.blind.estimate import Estimate, estimate
 from hqdeblur.core.arrays import AnyArray, from_planes, namespace, to_unit
-from hqdeblur.core.canvas import Solver, make_canvas, placement
+from hqdeblur.core.canvas import Solver, make_canvas, observe, placement
 from hqdeblur.core.noise import QUIETEST, noise_level, range_gain
 from hqdeblur.result import Restored, Status
 
@@ -17,6 +18,11 @@ Rectangle = tuple[int, int, int, int]
 
 def _silent(label: str, done: int, total: int) -> None:
     """The default for `progress`."""
+
+
+def _tracing(*values: Any) -> bool:
+    """Whether any of the values is traced, or this is inside a `jit` that closes over them all."""
+    return checks.is_traced((values, jax.device_put(0)))
 
 
 def _measure(image: AnyArray, ignored: AnyArray | None, noise: AnyArray | None) -> tuple[AnyArray, ...]:
@@ -46,6 +52,39 @@ def _deblur_traced(
     bad = bad_kernel | bad_noise | checks.wrong_scale(image) | ~any_seen
     status = bad.astype(jnp.int32) * Status.BAD_INPUT.value
     return Restored(jnp.clip(restored, 0, 1 if clip else None), kernel, inliers, level / gain, status)
+
+
+def _estimate(
+    image: np.ndarray, size: Any, method: str, region: Any, ignored: Any, gain: float, progress: tiling.Progress
+) -> Estimate:
+    part = checks.check_box("region", region, image)
+    size = None if size is None else checks.check_kernel_size(size, image[part].shape)
+    return estimate(image[part], None if ignored is None else ignored[part], gain, size, method, progress)
+
+
+def estimate_kernel(
+    image: Any, size: int | None = None, *, method: str = "learned", region: Rectangle | None = None, mask: Any = None
+) -> np.ndarray:
+    """The kernel for which `image ~ blur(sharp, kernel)`: square, summing to 1, with its centroid on its centre.
+
+    It chooses the size and where to look, so it cannot be traced; `fit_kernel` can. A sharp photograph gives a delta.
+    Otherwise the best guess is returned, however poor: `deblur` says whether it can be trusted.
+
+    Args:
+        image: as for `deblur`.
+        size: the largest blur to look for, in pixels. By default 150, or a fifth of the shorter side if that is less.
+            The kernel has this side, unless centring it needs a larger one.
+        method: `learned`, or `fergus` for the variational Bayes of Nguyen et al.
+        region: (x, y, width, height) of the part to estimate from.
+        mask: (H, W), true on pixels to ignore.
+    """
+    if method not in ("learned", "fergus"):
+        raise ValueError(f"there is no kernel estimator {method!r}: choose learned or fergus")
+    if _tracing(image, mask):
+        raise ValueError("estimate_kernel cannot run under jit, vmap or grad: use fit_kernel there")
+    image = checks.check_image(image)
+    ignored = checks.check_mask(mask, image)
+    return _estimate(image, size, method, region, ignored, _measure(image, ignored, None)[0], _silent).kernel
 
 
 def deblur(
@@ -96,7 +135,7 @@ def deblur(
             raise ValueError("kernel_size and region guide the estimate of a kernel, but a kernel was given")
         kernel = checks.check_kernel(kernel)
         checks.check_fits(image, kernel)
-    if checks.is_traced((image, kernel, params, ignored, noise, jax.device_put(0))):  # the last is, inside any jit
+    if _tracing(image, kernel, params, ignored, noise):
         if kernel is None:
             raise ValueError("under jit, vmap or grad, deblur needs a kernel: fit_kernel estimates one there")
         return _deblur_traced(chosen, image, kernel, ignored, noise, box, clip)
@@ -105,6 +144,12 @@ def deblur(
     if not any_seen:
         raise ValueError("every pixel of the image is masked, NaN or infinite")
     status = Status(0)
+    if kernel is None:
+        kernel, status = _estimate(image, kernel_size, "learned", region, ignored, gain, progress)
+    if status & (Status.NO_BLUR | Status.UNTRUSTED_KERNEL):
+        planes, seen = observe(image[box], None if ignored is None else ignored[box])
+        unchanged = from_planes(np.clip(planes, 0, 1 if clip else None, out=planes), image.ndim)
+        return Restored(unchanged, kernel, seen, level / gain, np.int32(status))
 
     def canvas_of(part: tiling.Box, shape: tuple[int, ...]) -> Any:
         hidden = None if ignored is None else ignored[part]

@@ -8,7 +8,7 @@ import numpy as np
 
 from hqdeblur import kernels
 from hqdeblur.core.arrays import AnyArray, namespace
-from hqdeblur.limits import MAX_KERNEL, MAX_PIXELS
+from hqdeblur.limits import MAX_ESTIMATE, MAX_KERNEL, MAX_PIXELS
 
 SAMPLES = 65536  # pixels that are looked at to tell an image's scale
 NEGATIVE_SHARE = 0.5  # of a kernel's positive mass; a measured kernel's noise stays far below it
@@ -83,6 +83,17 @@ def check_fits(image: AnyArray, kernel: AnyArray) -> None:
     """Refuses a kernel that is larger than the image, as when the two have been swapped."""
     if any(k > n for k, n in zip(kernel.shape, image.shape)):
         raise ValueError(f"the kernel, of shape {kernel.shape}, is larger than the image, of shape {image.shape}")
+
+
+def check_kernel_size(size: Any, shape: tuple[int, ...]) -> int:
+    """The largest blur to look for in an image of `shape`."""
+    if isinstance(size, bool) or not isinstance(size, int | np.integer) or not 1 <= size <= MAX_ESTIMATE:
+        raise ValueError(
+            f"the size of a kernel to estimate must be a whole number from 1 to {MAX_ESTIMATE}, not {size}"
+        )
+    if 2 * size > min(shape[:2]):
+        raise ValueError(f"cannot estimate a {size}-px kernel from {shape[1]} x {shape[0]} px: it takes twice that")
+    return int(size)
 
 
 def check_mask(mask: Any, image: AnyArray) -> AnyArray | None:

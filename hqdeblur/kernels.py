@@ -64,7 +64,9 @@ def extent(kernel: np.ndarray, share: float = 0.99) -> tuple[int, int]:
 def _offsets(name: str, value: float, reach: float) -> np.ndarray:
     """Row and column offsets on the odd grid that extends `reach` pixels from its centre."""
     if not (value > 0 and reach <= MAX_KERNEL // 2):
-        raise ValueError(f"the {name} must be positive and the kernel at most {MAX_KERNEL} px wide, but it is {value:g}")
+        raise ValueError(
+            f"the {name} must be positive and the kernel at most {MAX_KERNEL} px wide, but it is {value:g}"
+        )
     radius = math.ceil(reach)
     return np.mgrid[-radius : radius + 1, -radius : radius + 1]
 
@@ -98,12 +100,20 @@ def gaussian(sigma: float) -> np.ndarray:
     return normalise(np.exp(-0.5 * (distance / sigma) ** 2)).astype(np.float32)
 
 
-def shake(rng: np.random.Generator, span: float) -> np.ndarray:
-    """Random camera shake about `span` pixels across: a smooth path at an uneven pace, through a slightly soft lens."""
+def shake(
+    rng: np.random.Generator, span: float, *, tremor: float = 0.0, unevenness: float = 6.0, softness: float = 0.9
+) -> np.ndarray:
+    """Random camera shake about `span` pixels across: a smooth path at an uneven pace, through a slightly soft lens.
+
+    `tremor` adds quick turns to the path (1 is a lot). A greater `unevenness` gives bright heads and faint tails.
+    `softness` is the most that the lens adds, as a Gaussian's deviation.
+    """
     _offsets("span", span, span / 2 + 4)
-    speed = ndimage.gaussian_filter1d(rng.normal(size=(PATH_SAMPLES, 2)), rng.uniform(12, 70), axis=0, mode="wrap")
+    jolts = rng.normal(size=(PATH_SAMPLES, 2))
+    speed = ndimage.gaussian_filter1d(jolts, rng.uniform(12, 70), axis=0, mode="wrap")
+    speed += tremor * ndimage.gaussian_filter1d(jolts[::-1], 5, axis=0)
     path = np.cumsum(speed - rng.uniform() * speed.mean(0), 0)
-    dwell = np.exp(rng.uniform(0, 6) * ndimage.gaussian_filter1d(rng.normal(size=PATH_SAMPLES), 20))
+    dwell = np.exp(rng.uniform(0, unevenness) * ndimage.gaussian_filter1d(rng.normal(size=PATH_SAMPLES), 20))
     path *= span / np.ptp(path, axis=0).max()
     path += rng.uniform(-0.5, 0.5, 2) - (path.max(0) + path.min(0)) / 2
-    return normalise(ndimage.gaussian_filter(np.pad(from_path(path, dwell), 2), rng.uniform(0.1, 0.9), radius=2))
+    return normalise(ndimage.gaussian_filter(np.pad(from_path(path, dwell), 2), rng.uniform(0.1, softness), radius=2))

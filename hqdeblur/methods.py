@@ -7,7 +7,7 @@ import numpy as np
 
 from hqdeblur.core.canvas import Canvas, Solver
 from hqdeblur.files.params import kind_of
-from hqdeblur.solvers import learned
+from hqdeblur.solvers import cascade, csf, em, epll, learned, richardson_lucy, total_variation
 from hqdeblur.weights import shipped
 
 
@@ -18,10 +18,20 @@ class Method(NamedTuple):
     params: Any
 
 
+CASCADE_NOISES = ("gaussian", "impulse", "mixed", "poisson", "saturation")
 # Parameters that come without a method go to the first method that takes their type.
 METHODS = {
     "learned": Method(learned.solve, "learned"),
     "fast": Method(learned.solve_fast, "learned"),
+    **{f"cascade-{noise}": Method(cascade.solve, f"cascade-{noise}") for noise in CASCADE_NOISES},
+    "em": Method(em.solve, em.EMParams()),
+    "tv-l2": Method(total_variation.solve_l2, total_variation.L2),
+    "tv-l1": Method(total_variation.solve_l1, total_variation.L1),
+    "lorentzian": Method(total_variation.solve_lorentzian, total_variation.LORENTZIAN),
+    "richardson-lucy": Method(richardson_lucy.solve, richardson_lucy.RLParams()),
+    "whyte": Method(richardson_lucy.solve_whyte, richardson_lucy.RLParams()),
+    "epll": Method(epll.solve, "epll"),
+    "csf": Method(csf.solve, "csf-gaussian"),
 }
 
 

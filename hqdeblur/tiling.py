@@ -35,12 +35,12 @@ def halo(kernel_side: int) -> int:
     return 16 + kernel_side
 
 
-def split(length: int, wanted: slice, kernel_side: int, tile: int = TILE) -> tuple[int, list[Span]]:
+def split(length: int, wanted: slice, kernel_side: int) -> tuple[int, list[Span]]:
     """Covers `wanted`, of an axis of `length` pixels, at the least cost. Returns the canvas side and the spans."""
     margin, border = halo(kernel_side), kernel_side + GUARD
     start, stop = max(wanted.start - margin - FADE, 0), min(wanted.stop + margin + FADE, length)
     total, overlap = stop - start, 2 * margin + FADE
-    largest = max(tile, ladder(border + overlap * 3 // 2))
+    largest = max(TILE, ladder(border + overlap * 3 // 2))
     if total + border <= largest:
         return ladder(total + border), [Span(slice(start, stop), np.ones(total, np.float32))]
 
@@ -100,7 +100,6 @@ def solve_tiled(
     kernel_shape: tuple[int, ...],
     wanted: Box,
     progress: Progress,
-    tile: int = TILE,
 ) -> Solution:
     """The solution on the rows and columns `wanted`, as NumPy arrays.
 
@@ -112,9 +111,8 @@ def solve_tiled(
         kernel_shape: sets the overlap.
         wanted: the part to solve for. Its surroundings are read too.
         progress: told how many tiles are done.
-        tile: the largest canvas side.
     """
-    shape, axes = zip(*(split(*axis, tile) for axis in zip(image_shape, wanted, kernel_shape)))
+    shape, axes = zip(*(split(*axis) for axis in zip(image_shape, wanted, kernel_shape)))
     tiles = list(itertools.product(*axes))
     devices = tuple(jax.local_devices()[: len(tiles)])
     batches = [tiles[i : i + len(devices)] for i in range(0, len(tiles), len(devices))]

@@ -10,11 +10,30 @@ def random_weights(key: Array, inputs: int, outputs: int, gain: float = 1.0) -> 
     return jax.random.normal(key, (inputs, outputs)) * gain / inputs**0.5
 
 
+def _conv(features: Array, filters: Array, *layout: str) -> Array:
+    return jax.lax.conv_general_dilated(features, filters, (1, 1), "SAME", dimension_numbers=layout)  # type: ignore[arg-type]
+
+
+@jax.custom_jvp
+def _conv3x3(features: Array, filters: Array) -> Array:
+    return _conv(features[None], filters, "NHWC", "HWIO", "NHWC")[0]
+
+
+@_conv3x3.defjvp
+def _conv3x3_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The usual derivative, in the layouts whose transposes are NHWC and HWIO.
+
+    Inside a loop, XLA's CPU backend has a fast convolution for those alone: `grad` is 15 times slower without this.
+    """
+    (features, filters), (d_features, d_filters) = primals, tangents
+    by_features = _conv(d_features[None], filters.swapaxes(2, 3), "NHWC", "HWOI", "NHWC")[0]
+    by_filters = _conv(features.transpose(2, 0, 1)[..., None], d_filters.transpose(2, 0, 1, 3), "CHWN", "IHWO", "HWNC")
+    return _conv3x3(features, filters), by_features + by_filters[:, :, 0]
+
+
 def conv(features: Array, weights: Array) -> Array:
     """A 3x3 convolution with (9 * inputs, outputs) weights, in the features' dtype."""
-    filters = weights.astype(features.dtype).reshape(3, 3, features.shape[-1], -1)
-    layout = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(features[None], filters, (1, 1), "SAME", dimension_numbers=layout)[0]
+    return _conv3x3(features, weights.astype(features.dtype).reshape(3, 3, features.shape[-1], -1))
 
 
 def mix(features: Array, weights: Array) -> Array:

@@ -1,6 +1,6 @@
 """Linear operators on the last two axes of an array. All but `blur` and `blur_adjoint` are periodic."""
 
-from collections.abc import Callable
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -43,6 +43,11 @@ def power(spectrum: AnyArray) -> AnyArray:
     return spectrum.real**2 + spectrum.imag**2
 
 
+def sum_planes(stack: AnyArray) -> Array:
+    """The sum over a short first axis. As additions it fuses, and on a CPU it is tens of times faster than `sum`."""
+    return functools.reduce(jnp.add, list(stack))
+
+
 def gradient(image: AnyArray) -> Array:
     """D x: forward differences down and across, stacked on a new first axis."""
     return jnp.stack([jnp.roll(image, -1, axis) - image for axis in (-2, -1)])
@@ -59,6 +64,18 @@ def gradient_power(shape: tuple[int, ...]) -> Array:
     return jnp.asarray(down[:, None], jnp.float32) + jnp.asarray(across, jnp.float32)
 
 
+def multiplicity(width: int) -> np.ndarray:
+    """How often each column of a real FFT stands in the whole spectrum of an image `width` pixels wide."""
+    return np.where(2 * np.arange(width // 2 + 1) % width == 0, 1, 2).astype(np.float32)
+
+
+def shifts(image: AnyArray) -> dict[tuple[int, int], Array]:
+    """For each step (down, across) in -1..1, the pixel that far from each pixel."""
+    height, width = image.shape[-2:]
+    padded = jnp.pad(image, [(0, 0)] * (image.ndim - 2) + [(1, 1)] * 2, "wrap")
+    return {(i - 1, j - 1): padded[..., i : i + height, j : j + width] for i in range(3) for j in range(3)}
+
+
 def neighbours(image: AnyArray, axis: int) -> tuple[Array, Array, Array]:
     """Each pixel's predecessor along `axis`, itself, and its successor."""
     return jnp.roll(image, 1, axis), image, jnp.roll(image, -1, axis)
@@ -70,27 +87,6 @@ def median_filter(image: AnyArray) -> Array:
         a, b, c = neighbours(image, axis)
         image = jnp.maximum(jnp.minimum(a, b), jnp.minimum(jnp.maximum(a, b), c))
     return image
-
-
-def conjugate_gradient(
-    apply: Callable[[Array], Array], residual: Array, precondition: Callable[[Array], Array], steps: int
-) -> Array:
-    """`steps` of preconditioned CG on A d = `residual`, from d = 0, with A given as `apply`.
-
-    The count is static, so `grad` gives the derivative of what was computed, not of the converged solution.
-    """
-
-    def step(state: tuple, _: None) -> tuple[tuple, None]:
-        solution, residual, direction, previous = state
-        preconditioned = precondition(residual)
-        current = jnp.sum(residual * preconditioned) + 1e-12
-        direction = preconditioned + current / previous * direction
-        applied = apply(direction)
-        length = current / (jnp.sum(direction * applied) + 1e-12)
-        return (solution + length * direction, residual - length * applied, direction, current), None
-
-    zeros = jnp.zeros_like(residual)
-    return jax.lax.scan(step, (zeros, residual, zeros, jnp.float32(1)), length=steps)[0][0]
 
 
 @jax.jit

@@ -45,7 +45,8 @@ def unet(weights: dict[str, Array], planes: Array, memory: Array, code: Array) -
         gain, bias = jnp.split((code @ weights[f"{name}_film"] + weights[f"{name}_film_bias"]).astype(dtype), 2)
         return x + conv(jax.nn.relu(conv(x, weights[f"{name}_first"]) * (1 + gain) + bias), weights[f"{name}_second"])
 
-    fine = conv(fold(planes.astype(dtype).transpose(1, 2, 0)), weights["enter"])
+    planes = jax.lax.optimization_barrier(planes.astype(dtype))  # or they are computed unvectorised, in the transpose
+    fine = conv(fold(planes.transpose(1, 2, 0)), weights["enter"])
     fine = block("encode0", fine + memory * jax.nn.sigmoid(weights["memory"]).astype(dtype))
     medium = block("encode1", mix(fold(fine), weights["down0"]))
     coarse = block("middle", mix(fold(medium), weights["down1"]))

@@ -19,6 +19,14 @@ FORMAT = 1
 # The names on the left are stored in users' files, and never change.
 KINDS = {
     "learned": "hqdeblur.solvers.learned:LearnedParams",
+    "cascade": "hqdeblur.solvers.cascade:CascadeParams",
+    "csf": "hqdeblur.solvers.csf:CSFParams",
+    "em": "hqdeblur.solvers.em:EMParams",
+    "epll": "hqdeblur.solvers.epll:EPLLParams",
+    "richardson-lucy": "hqdeblur.solvers.richardson_lucy:RLParams",
+    "total-variation": "hqdeblur.solvers.total_variation:TVParams",
+    "estimator": "hqdeblur.blind.learned:EstimatorParams",
+    "judge": "hqdeblur.blind.judge:JudgeParams",
 }
 
 

@@ -18,6 +18,7 @@ from hqdeblur.core.arrays import is_black, is_white
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
 from hqdeblur.core.layers import log_rms, random_weights, squash
 from hqdeblur.core.operators import convolve, neighbours, power
+from hqdeblur.core.outliers import impulse_moments
 from hqdeblur.core.unet import empty_memory, init_unet, unet
 
 COLOUR_FEATURES = 5  # groups of three input planes; one more plane marks the observed and the clipped pixels
@@ -75,6 +76,12 @@ def tone(values: Array) -> Array:
     return jnp.minimum(values, 1) + 0.25 * jnp.log(jnp.maximum(values, 1))
 
 
+def apparent_noise(canvas: Canvas) -> Array:
+    """The noise level as the networks expect it: raised by salt and pepper, as a median over all windows would be."""
+    share = impulse_moments(canvas)[0]
+    return canvas.noise + 12 * share * jnp.minimum(canvas.noise, 0.01) + 0.8 * jax.nn.relu(share - 0.035)
+
+
 def control(weights: dict[str, Array], embedding: Array, facts: Array) -> tuple[Array, Knobs]:
     """The code that modulates the U-Net in one stage, and that stage's scalars."""
     code = jax.nn.silu(facts @ weights["first"] + embedding)
@@ -120,9 +127,7 @@ def for_grey(network: dict[str, Array]) -> dict[str, Array]:
     return network | {"enter": jnp.concatenate([summed, enter[:, -1:]], 1).reshape(-1, enter.shape[-1])}
 
 
-def stage(
-    params: LearnedParams, canvas: Canvas, grey: Array, state: State, embedding: Array, progress: Array
-) -> State:
+def stage(params: LearnedParams, canvas: Canvas, grey: Array, state: State, embedding: Array, progress: Array) -> State:
     """One round of trust, solve and prior. `progress` runs from 0 at the first stage to 1 at the last."""
     facts = jnp.stack([jnp.log(canvas.noise) / 1.5 + 3, grey, jnp.log(power(canvas.otf).mean()) / 1.5 + 2.5])
     code, knobs = control(params.controller, embedding, jnp.concatenate([facts, state.summary]))
@@ -172,13 +177,15 @@ def run_stages(
     if len(canvas.blurred) == 1:
         params = params._replace(network=for_grey(params.network))
     is_grey = jnp.float32(len(canvas.blurred) == 1) if grey is None else grey
+    guess = first_guess(canvas.blurred, canvas.mask)
+    canvas = canvas._replace(noise=apparent_noise(canvas))
 
     def step(state: State, inputs: tuple[Array, Array]) -> tuple[State, Array]:
         state = stage(params, canvas, is_grey, state, *inputs)
         return state, state.latent
 
     zeros, memory = jnp.zeros(shape, jnp.float32), empty_memory(params.network, shape, dtype)
-    start = State(first_guess(canvas.blurred, canvas.mask), zeros, zeros, zeros, memory, jnp.zeros(4, jnp.float32))
+    start = State(guess, zeros, zeros, zeros, memory, jnp.zeros(4, jnp.float32))
     progress = jnp.linspace(0, 1, len(params.stages), dtype=jnp.float32)
     last, latents = jax.lax.scan(step, start, (params.stages[:count], progress[:count]))
     return Solution(last.latent, last.inliers), latents

@@ -1,0 +1,120 @@
+"""From a photograph to its kernel and a verdict: where to look, which candidates to follow, and whether to trust one."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from hqdeblur import kernels
+from hqdeblur.blind import descent, fergus, judge, levels, streaks, windows
+from hqdeblur.blind.descent import Candidate
+from hqdeblur.result import Status
+from hqdeblur.tiling import Progress
+from hqdeblur.weights import shipped
+
+REGION = 1536  # no more than this many pixels a side are used, so the cost does not grow with the photograph
+LONGEST = 150  # the largest blur that is looked for when no size is given ...
+SHARE = 0.2  # ... and at most this share of the shorter side
+SMALLEST = 24  # pixels a side, below which nothing is estimated
+JUDGED_SPAN = 30  # candidates are compared at the first level where one is this long, and the best goes on alone
+SHARP_WIDTH = 1.1  # the deviation, in pixels, of the softness that any lens leaves
+LEAST_SHARPENING = 0.15  # the logarithm of the gain in gradient energy below which a kernel changes nothing
+LEAST_GAIN = 0.3  # predicted dB
+
+
+class Estimate(NamedTuple):
+    """A kernel, on an odd square frame with its centroid at the centre, and what was found out about it."""
+
+    kernel: np.ndarray
+    status: Status
+
+
+def look_at(image: np.ndarray, ignored: np.ndarray | None, gain: float) -> levels.Level:
+    """The finest level of the best `REGION`, which is chosen on a thumbnail."""
+
+    def level(part: tuple[slice, ...]) -> levels.Level:
+        return levels.finest_level(image[part], None if ignored is None else ignored[part], gain)
+
+    if max(image.shape[:2]) <= REGION:
+        return level(np.s_[:, :])
+    step = min(-(-max(image.shape[:2]) // 500), max(1, min(image.shape[:2]) // SMALLEST), REGION // SMALLEST)
+    best = windows.best_window(level(np.s_[::step, ::step]), REGION // step)
+    return level(tuple(slice(step * (part.start or 0), step * (part.start or 0) + REGION) for part in best))
+
+
+def compete(
+    fit: descent.LevelFit, pyramid: Callable[[float], levels.Level], bound: float, tick: Callable[[], None]
+) -> list[Candidate]:
+    """The candidates at the level where they are judged: one for each likely scene, and one from light streaks."""
+    scales = levels.scales(bound)
+    candidates = [Candidate(scene, levels.first_kernel(), scales[0]) for scene in levels.likely_scenes(pyramid(1))]
+    trail = streaks.kernel_from_streaks(pyramid(1), bound) if candidates[1].scene == levels.LIGHTS else None
+    for scale in scales:
+        if trail is not None and (scale == 1 or max(kernels.extent(trail)) * scale >= JUDGED_SPAN / 2):
+            candidates, trail = [*candidates, Candidate(levels.LIGHTS, trail, 1.0)], None
+        candidates = [descent.advance(fit, pyramid(scale), candidate, bound) for candidate in candidates]
+        tick()
+        if trail is None and max(map(descent.span, candidates)) >= JUDGED_SPAN:
+            break
+    return candidates
+
+
+def width(kernel: np.ndarray) -> float:
+    """The deviation along the kernel's longest axis, with its faintest entries left out."""
+    places, weights = np.indices(kernel.shape).reshape(2, -1), np.maximum(kernel - 0.02 * kernel.max(), 0).ravel()
+    return float(np.sqrt(max(np.linalg.eigvalsh(np.cov(places, aweights=weights, bias=True))[-1], 0)))
+
+
+def _framed(kernel: np.ndarray, size: int | None) -> np.ndarray:
+    """The kernel, centred, on a frame of `size`, or on the smallest larger one that loses next to none of it."""
+    whole = kernels.recentre(kernel)
+    sides = range(size or 1, max(*whole.shape, size or 1) + 2, 2)
+    return levels.centred(whole, next(side for side in sides if kernels.reframe(whole, (side, side)).sum() > 0.995))
+
+
+def estimate(
+    image: np.ndarray, ignored: np.ndarray | None, gain: float, size: int | None, method: str, progress: Progress
+) -> Estimate:
+    """The kernel of a checked image. Only the `learned` estimator's kernels are judged."""
+    delta = kernels.reframe(np.ones((1, 1), np.float32), (size or 1,) * 2)
+    finest = look_at(image, ignored, gain)
+    seen = finest.grey[finest.mask > 0]
+    if size == 1 or (seen.size and np.ptp(seen) < 1e-3):
+        return Estimate(delta, Status.NO_BLUR)
+    if min(finest.mask.shape) < SMALLEST or seen.size < SMALLEST**2:
+        return Estimate(delta, Status.UNTRUSTED_KERNEL)
+    bound = size or min(LONGEST, SHARE * min(finest.mask.shape))
+    scales, status = levels.scales(bound), Status(0)
+    pyramid, ticks = functools.cache(functools.partial(levels.shrink, finest)), iter(range(len(scales) + 1))
+
+    def tick() -> None:
+        progress("finding the blur", next(ticks), len(scales))
+
+    tick()
+    if method == "fergus":
+        fit, best, remaining = (
+            descent.fergus_fit(fergus.PRIORS),
+            Candidate(levels.PLAIN, levels.first_kernel(), scales[0]),
+            scales,
+        )
+    else:
+        fit = descent.learned_fit(shipped("estimator"))
+        candidates = compete(fit, pyramid, bound, tick)
+        features = judge.evidence(pyramid(candidates[0].scale), candidates)
+        gains = judge.predicted_gain(shipped("judge"), features)
+        best, sharpening = candidates[gains.argmax()], features[gains.argmax(), 0]
+        remaining = [scale for scale in scales if scale > 1.01 * best.scale]
+        if gains.max() < LEAST_GAIN:
+            status = Status.UNTRUSTED_KERNEL
+        doubtful_but_small = status and min(width(candidate.kernel) for candidate in candidates) < SHARP_WIDTH
+        if best.scale == 1 and (
+            width(best.kernel) < SHARP_WIDTH or sharpening < LEAST_SHARPENING or doubtful_but_small
+        ):
+            return Estimate(delta, Status.NO_BLUR)
+    for scale in remaining:
+        best = descent.advance(fit, pyramid(scale), best, bound)
+        tick()
+    if descent.span(best) > bound:
+        status |= Status.KERNEL_AT_EDGE
+    return Estimate(_framed(best.kernel, size).astype(np.float32), status)

@@ -1,0 +1,106 @@
+"""Predicts, without the truth, how many dB deblurring with a kernel will gain.
+
+The prediction chooses among candidate kernels, and keeps a bad one from being used. It is a small model, fitted on
+generated photographs, of what a sparse deconvolution with the kernel looks like and of how the kernel was reached.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import ndimage, signal
+
+from hqdeblur import kernels
+from hqdeblur.blind import levels, weighing, windows
+from hqdeblur.blind.descent import Candidate
+from hqdeblur.core import operators as op
+from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
+
+GRID = (360, 63)
+ROUNDS, CG_STEPS = 10, 4
+CONTRAST = 0.04
+
+
+class JudgeParams(NamedTuple):
+    """The mean and deviation of each of `evidence`'s columns, a linear term, and one hidden layer."""
+
+    mean: Array
+    deviation: Array
+    linear: Array
+    hidden: Array
+    hidden_bias: Array
+    output: Array
+    output_bias: Array
+
+
+def predicted_gain(params: JudgeParams, features: np.ndarray | Array) -> np.ndarray | Array:
+    """The gain in dB for each row of `evidence`."""
+    xp = features.__array_namespace__()
+    scaled = xp.clip((features - params.mean) / params.deviation, -3, 3)
+    return (
+        scaled @ params.linear
+        + xp.tanh(scaled @ params.hidden + params.hidden_bias) @ params.output
+        + params.output_bias
+    )
+
+
+@jax.jit
+def _trial(level: levels.Level, kernel: Array, margin: Array) -> Array:
+    """Logarithms of statistics of a sparse deconvolution. Leftover blur and ringing both make it less sparse."""
+    shape, usable = level.mask.shape, level.mask * (level.clipped < 0.1)
+    counted = weighing.local_minimum(level.mask, margin) * (weighing.local_minimum(1 - level.clipped, margin) + 0.05)
+    slopes, seen = levels.observed_gradients(level)
+    gain = CONTRAST / (jnp.sqrt(jnp.sum(seen * counted * slopes**2) / (counted.sum() + 1)) + 1e-4)
+    blurred, noise, laplacian = gain * level.grey, 0.006**2 + (gain * level.noise) ** 2, op.gradient_power(shape)
+    otf = op.transfer_function(kernel, shape) * jnp.exp(-0.08 * laplacian)
+
+    def round_(state: tuple[Array, Array], caution: Array) -> tuple[tuple[Array, Array], None]:
+        latent, residual = state
+        stiffness = noise / (op.sum_planes(op.gradient(latent) ** 2) / 2 + 3e-5 + 0.04 * caution)
+        prior = Quadratic(lambda image: op.gradient_adjoint(stiffness * op.gradient(image)), 1000 * noise * laplacian)
+        weight = usable / (1 + 0.1 * residual**2 / (noise * (1 + 30 * caution)))
+        return weighted_deconvolution(blurred, otf, weight, prior, latent, CG_STEPS), None
+
+    latent, residual = jax.lax.scan(round_, (blurred, jnp.zeros(shape)), 0.4 ** jnp.arange(ROUNDS))[0]
+    energy, misfit = op.sum_planes(op.gradient(latent) ** 2) / 2, usable * residual**2 / noise
+    darker = jax.nn.relu(weighing.local_minimum(blurred, 4 * margin) - latent)
+    terms = [energy, jnp.sqrt(energy), energy**0.25, jnp.log1p(misfit), misfit, darker + 1e-4]
+    means = jnp.stack([jnp.sum(counted * term) / (counted.sum() + 1) for term in terms])
+    return jnp.log(jnp.append(means, jnp.sqrt(noise)) + 1e-6)
+
+
+def likeness(first: np.ndarray, second: np.ndarray) -> float:
+    """The normalised correlation of two slightly smoothed kernels at their best shift: 1 if they are the same."""
+    first, second = (ndimage.gaussian_filter(np.pad(kernel, 2), 0.7) for kernel in (first, second))
+    return float(signal.correlate(first, second, method="fft").max() / np.sqrt(np.sum(first**2) * np.sum(second**2)))
+
+
+def _form(kernel: np.ndarray) -> list[float]:
+    """How concentrated, long, connected and smooth a kernel is."""
+    labels = ndimage.label(kernel > 0.03 * kernel.max(), np.ones((3, 3)))[0]
+    connected = np.bincount(labels.ravel(), kernel.ravel())[1:].max()
+    smoothness = np.sum(ndimage.gaussian_filter(kernel, 1) ** 2) / np.sum(kernel**2)
+    return [np.log(np.sum(kernel**2)), np.log(max(kernels.extent(kernel, 0.9)) + 1), connected, smoothness]
+
+
+def evidence(level: levels.Level, candidates: Sequence[Candidate]) -> np.ndarray:
+    """A row of features for each candidate, all at the scale of `level` and measured on one window of it."""
+    span = min(GRID[1], max(max(kernels.extent(candidate.kernel)) for candidate in candidates) + 4)
+    window = windows.frame(level, span, [GRID], GRID[0])[0]
+    trials = [np.ones((1, 1), np.float32), *(candidate.kernel for candidate in candidates)]
+    margin = np.float32(min(span / 2 + 2, min(level.mask.shape) / 4))
+    untouched, *results = (np.asarray(_trial(window, levels.zoom(k, 1, GRID[1]), margin)) for k in trials)
+    setting = [untouched[1] - untouched[0] / 2, untouched[-1], np.log(window.clipped.sum() / window.mask.sum() + 1e-3)]
+    rows = []
+    for candidate, result in zip(candidates, results):
+        kernel, change = candidate.kernel, (result - untouched)[:-1]
+        others = [likeness(kernel, other.kernel) for other in candidates if other is not candidate]
+        agreement = np.log(1.01 - np.array([likeness(kernel, candidate.earlier), max(others, default=0.9)]))
+        sparsity = [change[1] - change[0] / 2, change[2] - change[1] / 2]
+        rows.append(
+            [change[0], *sparsity, *change[3:], *_form(kernel), *agreement, *np.log(candidate.doubts), *setting]
+        )
+    return np.nan_to_num(np.array(rows, np.float32))

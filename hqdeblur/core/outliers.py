@@ -1,0 +1,48 @@
+"""The E-step: which pixels the blur model explains."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import logit
+from jax.scipy.stats import norm
+
+from hqdeblur.core.arrays import AnyArray, is_black, is_white
+from hqdeblur.core.canvas import Canvas
+from hqdeblur.core.operators import median_filter
+
+INLIER_PRIOR = 0.9  # Cho et al. 2011
+SIGMA = 5 / 255  # the same; it covers errors of the kernel as well as noise
+
+
+@jax.jit
+def inlier_probability(
+    blurred: AnyArray, reblurred: AnyArray, sigma: AnyArray = SIGMA, prior: AnyArray = INLIER_PRIOR
+) -> Array:
+    """E[r] of Nguyen et al., eq. 16: Gaussian inliers against outliers that are uniform on 0..1.
+
+    `blurred` is b, `reblurred` is f = k * l, `sigma` is delta and `prior` is P. Where f leaves the sensor's range, the
+    pixel was clipped, and is an outlier. A float image that itself leaves 0..1 extends the range there.
+
+    >>> inlier_probability(jnp.array([0.5, 0.9, 1.0]), jnp.array([0.5, 0.5, 1.01])).round(1).tolist()
+    [1.0, 0.0, 0.0]
+    """
+    in_range = ((reblurred >= 0) | (blurred < 0)) & ((reblurred <= 1) | (blurred > 1))
+    return in_range * jax.nn.sigmoid(norm.logpdf(blurred - reblurred, scale=sigma) + logit(prior))
+
+
+def inliers_of(blurred: AnyArray, reblurred: AnyArray, mask: AnyArray, noise: AnyArray) -> Array:
+    """The (H, W) trust map for a method that is robust to outliers but keeps no weights of its own."""
+    return mask * inlier_probability(blurred, jnp.maximum(reblurred, 0), jnp.hypot(noise, SIGMA)).mean(0)
+
+
+def impulse_moments(canvas: Canvas) -> tuple[Array, Array]:
+    """The share of observed pixels that are black or white and unlike their neighbours, and the variance they add."""
+    difference = canvas.blurred - median_filter(canvas.blurred)
+    impulses = canvas.mask * ((is_white(canvas.blurred) | is_black(canvas.blurred)) & (abs(difference) > 0.1))
+    observed = canvas.mask.mean() + 1e-9
+    return impulses.mean() / observed, (impulses * difference**2).mean() / observed
+
+
+def total_noise(canvas: Canvas) -> Array:
+    """The deviation of the noise with salt and pepper counted in, for a method that has no model of outliers."""
+    return jnp.sqrt(canvas.noise**2 + impulse_moments(canvas)[1])

@@ -1,0 +1,100 @@
+"""Nguyen et al. 2019, section 2.3 (after Cho et al. 2011): deconvolution that finds its outliers by EM.
+
+The paper's l is `latent`, b is `canvas.blurred`, and E[r] is `inliers`.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from hqdeblur.core import operators as op
+from hqdeblur.core.arrays import Scalar, is_black
+from hqdeblur.core.canvas import Canvas, Solution, first_guess
+from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
+from hqdeblur.core.outliers import INLIER_PRIOR, inlier_probability
+
+ROUNDS, CG_STEPS = 15, 6
+EXPONENT = 0.8  # alpha of eq. 9
+
+
+class EMParams(NamedTuple):
+    """The settings that the paper leaves out, fitted on training images.
+
+    Attributes:
+        strength: lambda of eq. 18 over the variance of the noise.
+        model_noise: a deviation that is added to the noise's, for errors of the kernel.
+        sigma: delta of eq. 16, in deviations of the noise.
+        first_sigma: what is added to delta in the first round, while the image is still poor. It then dies away.
+        floor: the smallest gradient that the prior's weights tell apart.
+        curvature: the weight of second derivatives in the prior, against first ones.
+        prior: P of eq. 14.
+    """
+
+    strength: Scalar = 3.0
+    model_noise: Scalar = 0.003
+    sigma: Scalar = 2.0
+    first_sigma: Scalar = 0.08
+    floor: Scalar = 0.01
+    curvature: Scalar = 0.25
+    prior: Scalar = INLIER_PRIOR
+
+
+def derivatives(image: Array) -> Array:
+    """The two first derivatives of an image and its three second ones, stacked on a new first axis."""
+    at = op.shifts(image)
+    second = [
+        at[1, 0] - 2 * image + at[-1, 0],
+        at[0, 1] - 2 * image + at[0, -1],
+        at[1, 1] - at[1, 0] - at[0, 1] + image,
+    ]
+    return jnp.stack([at[1, 0] - image, at[0, 1] - image, *second])
+
+
+def derivatives_adjoint(fields: Array) -> Array:
+    """The adjoint of `derivatives`."""
+    at = op.shifts(fields)
+    down = at[-1, 0][0] - fields[0] + at[1, 0][2] - 2 * fields[2] + at[-1, 0][2]
+    across = at[0, -1][1] - fields[1] + at[0, 1][3] - 2 * fields[3] + at[0, -1][3]
+    return down + across + at[-1, -1][4] - at[-1, 0][4] - at[0, -1][4] + fields[4]
+
+
+@jax.jit
+def prior_weights(latent: Array, floor: Scalar, curvature: Scalar) -> Array:
+    """omega^h and omega^v of eq. 18, |derivative|^(alpha - 2), for each of `derivatives`."""
+    orders = jnp.stack([1, 1, curvature, curvature, curvature]).reshape(5, *[1] * latent.ndim)
+    return orders * jnp.exp((EXPONENT - 2) / 2 * jnp.log(derivatives(latent) ** 2 + floor**2))
+
+
+@jax.jit(static_argnames="steps")
+def m_step(canvas: Canvas, latent: Array, inliers: Array, weights: Array, steps: int = CG_STEPS) -> Array:
+    """Eq. 18: lowers sum inliers (b - k * l)^2 + sum weights (derivatives of l)^2 by CG, from `latent`.
+
+    The preconditioner is the same problem with even weights, which an FFT solves.
+    """
+    slopes, typical = op.gradient_power(latent.shape[-2:]), weights.mean((1, 2, 3))
+    even = typical[:2].mean() * slopes + typical[2:].mean() * slopes**2 + 1e-6
+    prior = Quadratic(lambda image: derivatives_adjoint(weights * derivatives(image)), even)
+    return weighted_deconvolution(canvas.blurred, canvas.otf, inliers, prior, latent, steps)[0]
+
+
+def e_step(params: EMParams, canvas: Canvas, latent: Array, sigma: Array) -> Array:
+    """Eq. 16 on the observed pixels. Only a black pixel can have been clipped from below."""
+    reblurred = op.convolve(latent, canvas.otf)
+    reblurred = jnp.where(is_black(canvas.blurred), reblurred, jnp.maximum(reblurred, 0))
+    return canvas.mask * inlier_probability(canvas.blurred, reblurred, sigma, params.prior)
+
+
+@jax.jit
+def solve(params: EMParams, canvas: Canvas) -> Solution:
+    """The method `em`. It starts from the median-filtered image, with a loose E-step and a strong prior."""
+    noise = jnp.hypot(canvas.noise, params.model_noise)
+
+    def round_(latent: Array, caution: Array) -> tuple[Array, None]:
+        inliers = e_step(params, canvas, latent, params.sigma * noise + params.first_sigma * caution)
+        weights = prior_weights(latent, params.floor + 0.05 * caution, params.curvature)
+        return m_step(canvas, latent, inliers, params.strength * (noise + 0.03 * caution) ** 2 * weights), None
+
+    latent = jax.lax.scan(round_, first_guess(canvas.blurred, canvas.mask), 0.7 ** jnp.arange(ROUNDS))[0]
+    return Solution(latent, e_step(params, canvas, latent, params.sigma * noise + params.first_sigma * 0.1).mean(0))

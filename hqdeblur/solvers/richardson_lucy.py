@@ -1,0 +1,93 @@
+"""Richardson-Lucy deconvolution, plain and in the saturation-aware form of Whyte, Sivic and Zisserman (2014).
+
+Neither has a prior, so the noise sets how many iterations count. The number run is static, and those past the wanted
+count leave the image alone.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from hqdeblur.core import operators as op
+from hqdeblur.core.arrays import Scalar
+from hqdeblur.core.canvas import Canvas, Solution, first_guess
+from hqdeblur.core.outliers import total_noise
+
+MOST_ITERATIONS = 60
+SHARPNESS = 50  # a: of the smooth stand-in for clipping
+BRIGHT = 0.9  # latent pixels above this are set apart ...
+MARGIN = 3  # ... with those this near, and the boundary is softened over as many pixels
+
+
+class RLParams(NamedTuple):
+    """The settings, fitted on training images.
+
+    Attributes:
+        iterations: at 1% noise ...
+        exponent: ... and the power of the noise that they fall with.
+        background: added to the image, so that noise in the shadows is not taken for signal.
+    """
+
+    iterations: Scalar = 30.0
+    exponent: Scalar = 1.0
+    background: Scalar = 0.1
+
+
+def iterate(params: RLParams, canvas: Canvas, factor: Callable[[Array, Array], Array]) -> Array:
+    """Multiplies the latent image by `factor(blurred, latent)`, both with the background, as often as the noise allows."""
+    count = params.iterations * (0.01 / total_noise(canvas)) ** params.exponent
+    blurred = jnp.maximum(canvas.blurred, 0) + params.background
+
+    def step(latent: Array, index: Array) -> tuple[Array, None]:
+        def update() -> Array:
+            return latent * (1 + jnp.minimum(count - index, 1) * (jnp.maximum(factor(blurred, latent), 0) - 1))
+
+        return jax.lax.cond(index < count, update, lambda: latent), None
+
+    latent = jnp.maximum(first_guess(canvas.blurred, canvas.mask), 0) + params.background
+    return jax.lax.scan(step, latent, jnp.arange(MOST_ITERATIONS))[0] - params.background
+
+
+def _correction(canvas: Canvas, misfit: Array) -> Array:
+    """1 + K'(misfit), with each latent pixel's share of observed pixels made up to a whole."""
+    return 1 + op.correlate(canvas.mask * misfit, canvas.otf) / jnp.maximum(op.correlate(canvas.mask, canvas.otf), 0.1)
+
+
+@jax.jit
+def solve(params: RLParams, canvas: Canvas) -> Solution:
+    """The method `richardson-lucy`: l <- l K'(b / K l)."""
+
+    def factor(blurred: Array, latent: Array) -> Array:
+        return _correction(canvas, blurred / jnp.maximum(op.convolve(latent, canvas.otf), 1e-3) - 1)
+
+    return Solution(iterate(params, canvas, factor), canvas.mask)
+
+
+@jax.jit
+def solve_whyte(params: RLParams, canvas: Canvas) -> Solution:
+    """The method `whyte`. Clipping is modelled, and dim pixels use only the data that no bright pixel reaches."""
+    shape = canvas.mask.shape
+    white = params.background + jnp.where(canvas.blurred > 1.01, 1e4, 1)  # float images need not have been clipped
+    taps = jnp.fft.irfft2(canvas.otf, shape)
+    support = jnp.fft.rfft2(jnp.float32(taps > 0.01 * taps.max()))
+    soften = jnp.exp(-(MARGIN**2) / 2 * op.gradient_power(shape))
+
+    def factor(blurred: Array, latent: Array) -> Array:
+        window = (1, 2 * MARGIN + 1, 2 * MARGIN + 1)
+        bright = jnp.float32(latent > BRIGHT + params.background)
+        for axis in (1, 2):
+            along = tuple(side if index == axis else 1 for index, side in enumerate(window))
+            bright = jax.lax.reduce_window(bright, 0.0, jax.lax.max, along, (1, 1, 1), "SAME")
+        untouched, share = op.convolve(bright, support) < 0.5, op.convolve(bright, soften)
+        reblurred = op.convolve(latent, canvas.otf)
+        over = SHARPNESS * (reblurred - white)
+        clipped = jnp.maximum(reblurred - jax.nn.softplus(over) / SHARPNESS, 1e-3)
+        misfit = (blurred / clipped - 1) * jax.nn.sigmoid(-over)
+        return share * _correction(canvas, misfit) + (1 - share) * _correction(canvas, untouched * misfit)
+
+    latent = iterate(params, canvas, factor)
+    linear = jax.nn.sigmoid(SHARPNESS * (white - params.background - op.convolve(latent, canvas.otf)))
+    return Solution(latent, canvas.mask * linear.mean(0))

@@ -1,0 +1,87 @@
+"""Shaken photographs as a camera makes them, for training and judging the kernel estimator."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from hqdeblur import kernels
+from hqdeblur.training import scenes
+from hqdeblur.training.degrade import quantise, through_jpeg, valid_blur
+from hqdeblur.training.examples import random_window
+from hqdeblur.training.scenes import log_uniform
+
+
+class Shot(NamedTuple):
+    """An 8-bit photograph, its kernel, and the sharp image as floats."""
+
+    blurred: np.ndarray
+    kernel: np.ndarray
+    sharp: np.ndarray
+
+
+def _view(rng: np.random.Generator, photographs: Sequence[np.ndarray], side: int) -> np.ndarray:
+    """A part of a photograph or a drawing, at some magnification, as (H, W, 3) floats."""
+    kind = rng.random()
+    draw = scenes.page if kind < 0.07 else scenes.shapes if kind < 0.11 else None
+    source = draw(rng, (side, side)) if draw else photographs[rng.integers(len(photographs))]
+    least = side / min(source.shape[:2])
+    zoom = max(least, rng.choice([0.6, 1, 1, 1, log_uniform(rng, 0.7, 2.2)]))
+    part = source[random_window(rng, source.shape, [round(side / zoom)] * 2)]
+    view = np.asarray(Image.fromarray(part).resize((side, side), Image.Resampling.LANCZOS), np.float32) / 255
+    view = np.rot90(view[:: rng.choice([1, -1])], int(rng.integers(4)))
+    if rng.random() < 0.55:  # the softness of the lens belongs to the scene, and not to the kernel
+        view = ndimage.gaussian_filter(view, rng.uniform(0.35, 0.7), axes=(0, 1))
+    return view
+
+
+def _develop(rng: np.random.Generator, light: np.ndarray, gamma: float, shoulder: bool) -> np.ndarray:
+    """Sensor noise, the tone curve, the camera's own processing, and impulses."""
+    deviation = log_uniform(rng, 0.002, 0.012) if rng.random() < 0.7 else log_uniform(rng, 0.01, 0.04)
+    values = _tone(light, gamma, shoulder)
+    noise = rng.standard_normal(values.shape, np.float32)
+    if gamma > 1 and rng.random() < 0.3:
+        noise = 1.5 * ndimage.gaussian_filter(noise, 0.7, axes=(0, 1))
+    values = values + deviation * noise
+    if gamma > 1 and rng.random() < 0.2:
+        values += rng.uniform(0, 0.7) * (values - ndimage.gaussian_filter(values, 1.0, axes=(0, 1)))
+    image = quantise(values)
+    if gamma > 1 and rng.random() < 0.8:
+        image = through_jpeg(image, int(rng.integers(70, 99)))
+    elif rng.random() < 0.3:
+        hit = rng.random(image.shape) < log_uniform(rng, 0.003, 0.05)
+        image = np.where(hit, 255 * rng.integers(0, 2, image.shape), image).astype(np.uint8)
+    return image
+
+
+def _tone(light: np.ndarray, gamma: float, shoulder: bool) -> np.ndarray:
+    values = np.maximum(light, 0) ** (1 / gamma)
+    return np.where(values > 0.7, 0.7 + 0.3 * np.tanh((values - 0.7) / 0.3), values) if shoulder else values
+
+
+def shoot(rng: np.random.Generator, photographs: Sequence[np.ndarray], side: int, span: float) -> Shot:
+    """A random `side`-pixel photograph of one of the 8-bit colour `photographs`, blurred over `span` pixels (0: sharp).
+
+    Two in five are night scenes with lamps. Half are blurred in linear light and then gamma-encoded, and in a quarter
+    the kernel changes across the frame.
+    """
+    kernel = scenes.any_blur(rng, span) if span else np.ones((1, 1), np.float32)
+    gamma = 1.0 if rng.random() < 0.5 else rng.uniform(1.4, 2.3)
+    light = _view(rng, photographs, side + len(kernel) - 1)
+    if rng.random() < 0.4:
+        highlights = log_uniform(rng, 0.5, 20) * np.clip((light - rng.uniform(0.8, 0.95)) / 0.1, 0, 1) ** 2
+        light = (light ** rng.uniform(1, 2) * log_uniform(rng, 0.25, 1.3)) ** gamma + highlights * (rng.random() < 0.6)
+        light += scenes.lamps(rng, light.shape) * (rng.random() < 0.75)
+    else:
+        light = (light * rng.choice([1, 1, rng.uniform(0.4, 1.5)])) ** gamma
+    light = (light.mean(2) if rng.random() < 0.35 else light).astype(np.float32)
+    blurred, sharp = valid_blur(light, kernel)
+    if span and rng.random() < 0.25:
+        other = kernels.normalise(scenes.warped(rng, kernel, 0.08))
+        ramp = np.linspace(0, 1, side, dtype=np.float32).reshape(-1, *[1] * (light.ndim - 1))
+        blurred, kernel = blurred * ramp + valid_blur(light, other)[0] * (1 - ramp), (kernel + other) / 2
+    shoulder = gamma > 1 and rng.random() < 0.5
+    truth = np.minimum(_tone(sharp, gamma, shoulder), 1).astype(np.float32)
+    return Shot(_develop(rng, blurred, gamma, shoulder), kernel, truth)

@@ -1,0 +1,172 @@
+"""The `hqdeblur-train` command."""
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jax
+from absl import flags
+from tqdm import tqdm
+
+from hqdeblur import methods
+from hqdeblur.blind import learned as estimator_network
+from hqdeblur.files.params import kind_of, load_params, save_params
+from hqdeblur.solvers import cascade, csf, learned
+from hqdeblur.training import degrade, estimator, examples, folders, judge, mixtures, solver, tuning
+from hqdeblur.training.networks import Report
+
+USAGE = """\
+usage: hqdeblur-train [MODEL] --images DIR --noise NOISE --output FILE
+       hqdeblur-train [MODEL] --triples DIR --output FILE
+
+MODEL is cascade (the default) or csf; or em, tv-l2, tv-l1, lorentzian, richardson-lucy or whyte, whose few settings are
+tuned. The models learned, estimator, judge and epll take --images alone; epll with --start tunes its settings.
+A run that was stopped resumes when the same command is given again.
+"""
+
+
+def define_flags() -> flags.FlagValues:
+    """A fresh set of the flags. A number that is not given takes the model's own default."""
+    values = flags.FlagValues()
+
+    def count(name: str, least: int, text: str) -> None:
+        flags.DEFINE_integer(name, None, text, lower_bound=least, flag_values=values)
+
+    flags.DEFINE_multi_string("images", [], "A folder of sharp images.", flag_values=values)
+    noise = "Such as impulse:0.03, or gaussian:0.01..0.05+poisson:255+saturation:4. Several are taken in turn."
+    flags.DEFINE_multi_string("noise", [], noise, flag_values=values)
+    flags.DEFINE_float("wrong_kernels", 0, "The share of examples given an inexact kernel.", 0, 1, flag_values=values)
+    for name, text in {
+        "triples": "A folder with the subfolders blurred, kernel and sharp, whose files match by stem.",
+        "output": "The parameter file to write.",
+        "start": "A parameter file to go on from, or for a cascade `paper`: the start of Algorithm 1.",
+    }.items():
+        flags.DEFINE_string(name, None, text, flag_values=values)
+    count("stages", 1, "Stages of a new cascade, csf or learned model; components of a new epll model.")
+    flags.DEFINE_integer("filters", cascade.FILTERS, "Nf, a new cascade's filters.", 0, 8, flag_values=values)
+    flags.DEFINE_bool("shared", False, "Give all stages the same parameters.", flag_values=values)
+    count("examples", 1, "Examples that L-BFGS sees, or photographs that a judge is fitted on.")
+    count("iterations", 1, "Iterations of L-BFGS for each stage.")
+    count("steps", 0, "Steps over all parameters at once. For cascade and csf, 0 leaves L-BFGS alone.")
+    count("batch", 1, "Examples in each step, and in memory at once.")
+    count("side", 64, "The side of each example's canvas, in pixels.")
+    count("longest_blur", 4, "The longest blur that a learned model is trained on, in pixels.")
+    flags.DEFINE_float("learning_rate", None, "The highest learning rate.", lower_bound=0, flag_values=values)
+    flags.DEFINE_integer("seed", 0, "Seeds everything that is random.", lower_bound=0, flag_values=values)
+    flags.DEFINE_bool("overwrite", False, "Replace the output if it exists.", flag_values=values)
+    flags.DEFINE_bool("help", False, "Print this text.", short_name="h", flag_values=values)
+    return values
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _start(options: flags.FlagValues, kind: str, new: Callable[[], Any]) -> Any:
+    params = load_params(options.start) if options.start else new()
+    if kind_of(params) != kind:
+        raise ValueError(f"{options.start} holds {kind_of(params)!r} parameters, which do not match {kind!r}")
+    return params
+
+
+def _source(options: flags.FlagValues) -> examples.Source:
+    side = options.side or 128
+    if options.triples and not options.images and not options.noise:
+        return examples.recorded(folders.triples(options.triples), side, options.seed)
+    if options.images and options.noise and not options.triples:
+        noises, scenes = list(map(degrade.parse_noise, options.noise)), folders.grey_scenes(options.images)
+        return examples.in_turn(
+            [examples.synthetic(scenes, n, side, options.seed, options.wrong_kernels) for n in noises]
+        )
+    raise ValueError("give either --images and --noise, or --triples")
+
+
+def _train_stagewise(model: str, options: flags.FlagValues, report: Report, checkpoint: Path) -> Any:
+    from hqdeblur.training import stagewise  # it imports jaxopt
+
+    source, from_paper = _source(options), options.start == "paper"
+    sizes = options.stages or cascade.STAGES, options.filters
+    if model == "csf":
+        params = _start(options, "csf", lambda: csf.init_params(options.stages or csf.STAGES))
+    elif from_paper:
+        params = cascade.paper_start(*sizes)
+    else:
+        params = _start(options, "cascade", lambda: stagewise.start_for(source, *sizes))
+    chosen = _given(
+        examples=options.examples,
+        iterations=options.iterations,
+        chunk=options.batch,
+        joint_steps=options.steps,
+        learning_rate=options.learning_rate,
+    )
+    settings = stagewise.Settings(shared=options.shared, carry=from_paper, **chosen)
+    kind = stagewise.CSF if model == "csf" else stagewise.CASCADE
+    return stagewise.train(kind, params, source, settings, report, checkpoint)
+
+
+def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Path) -> Any:
+    """The parameters of `model`, trained as the flags say."""
+    if model in ("cascade", "csf"):
+        return _train_stagewise(model, options, report, checkpoint)
+    if model in tuning.TUNABLE or (model == "epll" and options.start):
+        method = methods.lookup(model, load_params(options.start) if options.start else None)
+        return tuning.tune(method, _source(options), options.steps or 300, options.learning_rate or 0.1, report)
+    if model not in ("epll", "learned", "estimator", "judge"):
+        raise ValueError(f"there is no model {model!r}; see hqdeblur-train --help")
+    if not options.images or options.noise or options.triples or options.steps == 0:
+        raise ValueError(f"{model} trains on --images alone, without --noise or --triples, for at least one step")
+    if model == "epll":
+        scenes = folders.grey_scenes(options.images)
+        return mixtures.fit_patches(scenes, options.stages or 50, options.steps or 60, options.seed, report)
+    photographs, key = folders.colour_scenes(options.images), jax.random.key(options.seed)
+    chosen = _given(steps=options.steps, batch=options.batch, learning_rate=options.learning_rate, seed=options.seed)
+    if model == "judge":
+        return judge.train(photographs, options.examples or 300, options.seed, report, checkpoint)
+    if model == "estimator":
+        params = _start(options, model, lambda: estimator_network.init_params(key))
+        return estimator.train(params, photographs, estimator.Settings(**chosen), report, checkpoint)
+    params = _start(options, model, lambda: learned.init_params(key, **_given(stages=options.stages)))
+    settings = solver.Settings(**chosen, **_given(side=options.side, longest_blur=options.longest_blur))
+    return solver.train(params, photographs, settings, report, checkpoint)
+
+
+def main(arguments: Sequence[str]) -> None:
+    """Trains one model. The checkpoint lies beside the output, and is removed once that is written."""
+    options = define_flags()
+    _, *models = options(["hqdeblur-train", *arguments])
+    if options.help:
+        print(USAGE, options.get_help(include_special_flags=False), sep="")
+        return
+    if len(models) > 1 or not options.output:
+        raise ValueError("name one model and an --output file; see hqdeblur-train --help")
+    output = Path(options.output)
+    if output.is_dir() or (output.exists() and not options.overwrite):
+        raise ValueError(f"{output} exists: choose another --output file, or give --overwrite")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    checkpoint, bars = output.with_name(output.name + ".checkpoint"), dict[str, tqdm]()
+
+    def report(phase: str, done: int, total: int, score: float) -> None:
+        if phase not in bars:
+            bars[phase] = tqdm(desc=phase, total=total, initial=done, position=0)
+        bars[phase].set_postfix_str(f"score {score:.2f}", refresh=False)
+        bars[phase].update(done - bars[phase].n)
+        if done == total:
+            bars[phase].close()
+
+    save_params(
+        output, train(models[0] if models else "cascade", options, report, checkpoint), overwrite=options.overwrite
+    )
+    checkpoint.unlink(missing_ok=True)
+    print(f"wrote {output}")
+
+
+def run() -> NoReturn:
+    """The entry point: `main`, with each error in one line."""
+    try:
+        main(sys.argv[1:])
+    except (ValueError, OSError, ImportError, flags.Error) as error:
+        sys.exit(f"hqdeblur-train: {error}")
+    except KeyboardInterrupt:
+        sys.exit("hqdeblur-train: stopped; run the same command again to carry on")
+    sys.exit(0)

@@ -1,0 +1,79 @@
+"""Fits the judge: it runs the estimator on generated photographs, and learns to predict what each candidate gains."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from hqdeblur.api import deblur
+from hqdeblur.blind import descent, estimate, judge, levels
+from hqdeblur.core.arrays import to_unit
+from hqdeblur.metrics import aligned_psnr
+from hqdeblur.training import checkpoints
+from hqdeblur.training.camera import shoot
+from hqdeblur.training.networks import Report
+from hqdeblur.weights import shipped
+
+SIDE, MOST_CANDIDATES, FEATURES, HIDDEN = 256, 3, 17, 8
+GAINS = (-3.0, 6.0)  # dB; past these, only the sign matters
+
+
+def trial(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> np.ndarray:
+    """For one photograph, a row for each candidate: its `judge.evidence`, then the dB that it really gains."""
+    shot = shoot(rng, photographs, SIDE, 0 if rng.random() < 0.1 else rng.uniform(5, 38))
+    pyramid = functools.cache(functools.partial(levels.shrink, levels.finest_level(shot.blurred)))
+    fit, bound = descent.learned_fit(shipped("estimator")), estimate.SHARE * SIDE
+    candidates = estimate.compete(fit, pyramid, bound, lambda: None)
+    level = pyramid(candidates[0].scale)
+    blurred, sharp = (levels.resize(np.atleast_3d(to_unit(image)).mean(2), float(level.scale)) for image in shot[::2])
+    before, gains = aligned_psnr(blurred, sharp), []
+    for candidate in candidates:
+        restored = deblur(level.grey.clip(0, 1), levels.centred(candidate.kernel, 57), method="fast").image
+        gains.append(aligned_psnr(restored, sharp) - max(before, aligned_psnr(level.grey, sharp)))
+    return np.column_stack([judge.evidence(level, candidates), gains])
+
+
+def fit(table: np.ndarray, seed: int = 0) -> judge.JudgeParams:
+    """Robust regression on (photographs, candidates, features + 1), in which NaN marks a candidate that was not there.
+
+    Differences between the candidates of one photograph count extra, since those decide the choice.
+    """
+    present = np.isfinite(table[..., -1])
+    features, gains = np.nan_to_num(table[..., :-1]), np.nan_to_num(table[..., -1]).clip(*GAINS)
+    scaling = features[present].mean(0), features[present].std(0) + 1e-3
+    hidden = 0.2 * jax.random.normal(jax.random.key(seed), (FEATURES, HIDDEN))
+    weights = jnp.zeros(FEATURES), hidden, jnp.zeros(HIDDEN), jnp.zeros(HIDDEN), jnp.zeros(())
+
+    def loss(weights: tuple[jax.Array, ...]) -> jax.Array:
+        error = present * (judge.predicted_gain(judge.JudgeParams(*scaling, *weights), jnp.asarray(features)) - gains)
+        within = present * (error - error.sum(1, keepdims=True) / present.sum(1, keepdims=True))
+        decay = sum(jnp.sum(weights[index] ** 2) for index in (0, 1, 3))
+        return jnp.sum(optax.huber_loss(error) + 3 * optax.huber_loss(within, delta=0.5)) + 3 * decay
+
+    optimiser = optax.adam(optax.cosine_decay_schedule(0.03, 1500))
+
+    def step(state: tuple, _: None) -> tuple[tuple, None]:
+        change, moments = optimiser.update(jax.grad(loss)(state[0]), state[1])
+        return (optax.apply_updates(state[0], change), moments), None
+
+    return judge.JudgeParams(*scaling, *jax.lax.scan(step, (weights, optimiser.init(weights)), length=1500)[0][0])
+
+
+def train(
+    photographs: Sequence[np.ndarray], count: int, seed: int, report: Report, checkpoint: Path | None = None
+) -> judge.JudgeParams:
+    """Fits a judge of the shipped estimator on `count` photographs. The report is the best candidate's mean gain."""
+    store = checkpoints.Checkpoint(
+        checkpoint, checkpoints.fingerprint((count, seed), (shipped("estimator"), photographs))
+    )
+    done, table = checkpoints.restore(store, np.full((count, MOST_CANDIDATES, FEATURES + 1), np.nan, np.float32))
+    for index in range(done, count):
+        rows = trial(np.random.default_rng([seed, index]), photographs)
+        table[index, : len(rows)] = rows
+        checkpoints.save(store, index + 1, table)
+        report("photographs", index + 1, count, float(np.nanmax(table[: index + 1, :, -1], 1).clip(*GAINS).mean()))
+    return fit(table, seed)

@@ -1,0 +1,99 @@
+"""Trains the default solver end to end, on examples that are made on the device."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.typing import DTypeLike
+
+from hqdeblur.solvers import learned
+from hqdeblur.training import checkpoints, synthetic
+from hqdeblur.training.networks import Report, muon
+
+SAVE_EVERY = 100
+LEAST_ERROR = 2e-5  # keeps the easiest examples from outweighing the rest
+
+
+class Settings(NamedTuple):
+    """The defaults are those of the shipped weights, and want a GPU.
+
+    Attributes:
+        steps: of the optimiser.
+        batch: crops in each step.
+        side: of a crop, a multiple of 8.
+        learning_rate: the highest.
+        longest_blur: in pixels, up to a half of `side`.
+        seed: of the banks and the examples.
+    """
+
+    steps: int = 30000
+    batch: int = 16
+    side: int = 192
+    learning_rate: float = 0.005
+    longest_blur: float = 52
+    seed: int = 0
+
+
+def loss(params: learned.LearnedParams, example: tuple[Any, Array, Array], dtype: DTypeLike) -> tuple[Array, Array]:
+    """Negative PSNR: of the last stage, a little of the one that `fast` ends on, and a trace of the others."""
+    canvas, sharp, grey = example
+    count = len(params.stages)
+    latents = learned.run_stages(params, canvas, count, grey, dtype)[1]
+
+    def shown(values: Array) -> Array:  # above white only a trace counts, so that lights are still pulled the right way
+        return 0.7 * jnp.minimum(values, 1) + 0.3 * learned.tone(values)
+
+    error = jnp.sum(canvas.mask * (shown(latents) - shown(sharp)) ** 2, (1, 2, 3)) / (3 * canvas.mask.sum())
+    scores = -10 * jnp.log10(error + LEAST_ERROR)
+    return -(scores[-1] + 0.06 * scores[(count - 1) // 2] + 0.025 * scores[:-1].sum()), scores[-1]
+
+
+def train(
+    params: learned.LearnedParams,
+    photographs: Sequence[np.ndarray],
+    settings: Settings,
+    report: Report,
+    checkpoint: Path | None = None,
+) -> learned.LearnedParams:
+    """Trains from `params` on 8-bit colour `photographs`, and resumes from `checkpoint` if it exists."""
+    if settings.side % 8 or not 4 <= settings.longest_blur <= settings.side / 2:
+        raise ValueError("the side must be a multiple of 8, and the longest blur from 4 pixels to a half of the side")
+    rng = np.random.default_rng(settings.seed)
+    pairs = [
+        synthetic.kernel_pair(rng, settings.longest_blur) for _ in range(min(6000, settings.steps * settings.batch))
+    ]
+    banks = synthetic.make_banks(rng, photographs, pairs, settings.side)
+    dtype = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
+    clipped = optax.chain(optax.clip_by_global_norm(1.0), muon(settings.learning_rate, settings.steps))
+    optimiser = optax.apply_if_finite(clipped, 100)
+    store = checkpoints.Checkpoint(checkpoint, checkpoints.fingerprint(settings, (params, photographs)))
+    done, (params, moments) = checkpoints.restore(store, (params, optimiser.init(params)))
+
+    @jax.jit
+    def update(params: Any, moments: Any, banks: synthetic.Banks, step: int) -> tuple[Any, Any, Array]:
+        keys = jax.random.split(jax.random.fold_in(jax.random.key(settings.seed), step), settings.batch)
+        examples = jax.vmap(lambda key: synthetic.sample(key, banks, settings.side))(keys)
+
+        def objective(params: Any) -> tuple[Array, Array]:
+            return jax.tree.map(jnp.mean, jax.vmap(lambda example: loss(params, example, dtype))(examples))
+
+        slope, score = jax.grad(objective, has_aux=True)(params)
+        change, moments = optimiser.update(slope, moments, params)
+        return optax.apply_updates(params, change), moments, score
+
+    scores = []
+    for step in range(done, settings.steps):
+        params, moments, score = update(params, moments, banks, step)
+        scores.append(score)
+        if (step + 1) % SAVE_EVERY == 0 or step + 1 == settings.steps:
+            if not np.isfinite(jax.device_get(scores)).any():
+                raise ValueError("training diverged: start again at a lower learning rate")
+            checkpoints.save(store, step + 1, (params, moments))
+            report("solver", step + 1, settings.steps, float(np.nanmean(jax.device_get(scores))))
+            scores = []
+    return params

@@ -1,0 +1,120 @@
+import jax
+import numpy as np
+import pytest
+from pictures import decibels, photograph, scene, shake
+from scipy import ndimage
+
+import hqdeblur
+from hqdeblur import Status, deblur, estimate_kernel, kernels
+from hqdeblur.blind import estimate, levels, streaks
+from hqdeblur.blind.judge import likeness
+from hqdeblur.metrics import aligned_psnr
+
+KERNEL = shake(12, seed=4)
+BLURRED, SHARP = photograph(scene(170), KERNEL, 0.005)
+
+
+def off_centre(kernel):
+    return np.abs(np.subtract(ndimage.center_of_mass(np.asarray(kernel)), kernels.centre(kernel.shape))).max()
+
+
+def night(kernel):
+    rng, sharp = np.random.default_rng(0), 0.1 * scene(180)
+    sharp[*rng.integers(20, 160, (2, 14))] = rng.uniform(5, 40, 14)
+    return photograph(ndimage.gaussian_filter(sharp, 0.6), kernel, 0.003)
+
+
+@pytest.mark.parametrize("impulses", [0, 0.02])
+def test_a_shaken_photograph_comes_back_sharp(impulses):
+    restored = deblur(photograph(scene(170), KERNEL, 0.005, impulses)[0])
+    assert restored.status == 0
+    assert aligned_psnr(restored.image, SHARP) > aligned_psnr(BLURRED, SHARP) + 5
+
+
+def test_the_kernel_is_repeatable_centred_and_the_right_way_round():
+    found = estimate_kernel(BLURRED)
+    np.testing.assert_array_equal(found, estimate_kernel(BLURRED))
+    assert (found.sum(), found.min() >= 0, off_centre(found) <= 0.5) == (pytest.approx(1, abs=1e-4), True, True)
+    assert likeness(found, KERNEL) > max(0.95, likeness(found[::-1, ::-1], KERNEL) + 0.05)
+
+
+@pytest.mark.parametrize("size", [15, 31, 63])
+def test_a_loose_size_changes_little(size):
+    found = estimate_kernel(BLURRED, size)
+    assert len(found) >= size
+    assert likeness(found, KERNEL) > 0.95
+
+
+def test_too_small_a_size_is_reported():
+    assert deblur(BLURRED, kernel_size=9).status & Status.KERNEL_AT_EDGE
+    assert not deblur(BLURRED, kernel_size=15).status
+
+
+def test_dark_16_bit_data_gives_the_same_kernel():
+    assert likeness(estimate_kernel(np.round(BLURRED * 4095).astype("u2")), KERNEL) > 0.95
+
+
+def test_a_region_or_a_mask_picks_which_blur_is_found():
+    both = np.hstack([BLURRED, BLURRED.T])
+    right = np.arange(both.shape[1]) >= len(BLURRED) + np.zeros((len(both), 1))
+    assert likeness(estimate_kernel(both, region=(len(BLURRED), 0, *BLURRED.shape)), KERNEL.T) > 0.95
+    assert likeness(estimate_kernel(both, mask=right), KERNEL) > 0.9
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        *(np.full((150, 150), value) for value in (0.0, 0.5, 1.0)),
+        np.repeat([0.0, 0.7], 75) * np.ones((150, 1)),
+        scene(150, colour=True),
+    ],
+    ids=["black", "grey", "white", "half black", "sharp"],
+)
+def test_what_is_not_blurred_comes_back_as_it_was(image):
+    restored = deblur(image)
+    assert restored.status == Status.NO_BLUR
+    assert decibels(restored.image, image) > 100
+    assert restored.kernel.tolist() == [[1]]
+
+
+@pytest.mark.parametrize("shape", [(150, 150), (9, 300), (1, 2)])
+def test_noise_and_slivers_are_left_alone_with_a_status(shape):
+    image = np.random.default_rng(0).random(shape, "f4")
+    restored = deblur(image)
+    assert restored.status & (Status.NO_BLUR | Status.UNTRUSTED_KERNEL)
+    np.testing.assert_array_equal(restored.image, image)
+
+
+def test_light_streaks_give_their_kernel_and_are_drawn_back_into_points():
+    kernel = shake(20, seed=5)
+    blurred, sharp = night(kernel)
+    assert likeness(streaks.kernel_from_streaks(levels.finest_level(blurred), 31), kernel) > 0.85
+    restored = deblur(blurred)
+    assert likeness(restored.kernel, kernel) > 0.9
+    assert np.sum(restored.image > 0.3) < 0.5 * np.sum(blurred > 0.3)
+
+
+def test_only_the_best_part_of_a_large_photograph_is_used():
+    large = np.full((2000, 5000), 128, np.uint8)
+    large[1700:1900, 4000:4200] = 255 * scene(200)
+    level = estimate.look_at(large, None, 1.0)
+    assert level.grey.shape == (estimate.REGION,) * 2
+    assert np.sum(abs(level.grey - 128 / 255) > 0.01) > 0.8 * 200**2
+
+
+def test_fit_kernel_runs_under_jit_and_vmap():
+    small = shake(5, seed=1)
+    blurred, _ = photograph(scene(120), small, 0.003)
+    found, turned, flat = jax.jit(jax.vmap(lambda patch: hqdeblur.fit_kernel(patch, 9)))(
+        np.stack([blurred, blurred.T, 0 * blurred])
+    )
+    assert (found.shape, off_centre(found) <= 0.5, bool(np.isfinite(flat).all())) == ((9, 9), True, True)
+    assert min(likeness(np.asarray(found), small), likeness(np.asarray(turned), small.T)) > 0.95
+
+
+def test_fit_kernel_has_a_gradient():
+    blurred, _ = photograph(scene(32), kernels.line(3), 0.003)
+    slope = jax.jit(jax.grad(lambda patch: (hqdeblur.fit_kernel(patch, 5) ** 2).sum()))
+    assert np.isfinite(slope(blurred)).all()
+    assert np.abs(slope(blurred)).max() > 0
+    assert np.isfinite(slope(0 * blurred + 0.5)).all()

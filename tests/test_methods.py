@@ -1,0 +1,150 @@
+"""Every method goes through one contract. The images are of few sizes, since each canvas costs a compilation."""
+
+import jax
+import numpy as np
+import pytest
+from pictures import decibels, photograph, scene, shake
+
+import hqdeblur
+from hqdeblur import deblur, kernels
+from hqdeblur.methods import METHODS
+
+KERNEL = shake(9)
+BLURRED, SHARP = photograph(scene(88), KERNEL, 0.005)
+# One method for each solver: the others differ only in their parameters.
+SOLVERS = list({method.solve: name for name, method in METHODS.items()}.values())
+
+
+@pytest.fixture(params=METHODS)
+def method(request):
+    return request.param
+
+
+def test_it_sharpens_untuned_and_reports(method):
+    restored = deblur(BLURRED, KERNEL, method=method)
+    assert decibels(restored.image, SHARP) > decibels(BLURRED, SHARP) + (0.5 if method == "cascade-impulse" else 2)
+    assert (restored.image.dtype, restored.status.dtype, restored.status) == (np.float32, np.int32, 0)
+    assert restored.inliers.shape == BLURRED.shape
+    assert 0 <= restored.inliers.min() <= restored.inliers.max() <= 1
+    assert restored.inliers.mean() > 0.8
+    assert restored.noise == pytest.approx(0.005, rel=0.25)
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (4, 5)])
+def test_an_even_kernel_leaves_a_dot_where_it_is(method, shape):
+    image, kernel = np.full((70, 70), 0.2, "f4"), np.zeros(shape)
+    image[30:35, 40:45], kernel[2, 2] = 0.7, 1
+    rows, columns = np.nonzero(deblur(image, kernel, method=method).image > 0.45)
+    assert (rows.mean(), columns.mean()) == pytest.approx((32, 42), abs=0.1)
+
+
+def test_an_echo_is_removed_from_the_side_it_is_on(method):
+    sharp, kernel = np.full((74, 74), 0.2, "f4"), np.zeros((5, 5))
+    sharp[32:37, 32:37], kernel[2, 2], kernel[2, 4] = 0.8, 0.7, 0.3
+    blurred, sharp = photograph(sharp, kernel)
+    assert abs(blurred - sharp)[32].max() > 0.17
+    assert abs(deblur(blurred, kernel, method=method).image - sharp)[32].max() < 0.08
+
+
+def test_the_kernels_scale_and_the_images_dtype_do_not_matter(method):
+    expected = deblur(BLURRED, KERNEL, method=method).image
+    assert expected.mean() == pytest.approx(SHARP.mean(), rel=0.01)
+    levels = np.round(BLURRED * 255)
+    for image, kernel in [(BLURRED, 255 * KERNEL), (levels.astype("u1"), KERNEL), (257 * levels.astype("u2"), KERNEL)]:
+        assert decibels(deblur(image, kernel, method=method).image, expected) > 55
+
+
+@pytest.mark.parametrize("method", SOLVERS)
+@pytest.mark.parametrize("shape", [(65, 65), (64, 65, 1), (21, 23, 3), (1, 1)])
+def test_the_shape_is_kept(method, shape):
+    restored = deblur(np.full(shape, 0.6), np.ones((min(shape[0], 3),) * 2), method=method)
+    assert (restored.image.shape, restored.inliers.shape) == (shape, shape[:2])
+    np.testing.assert_allclose(restored.image, 0.6, atol=0.01)
+
+
+@pytest.mark.parametrize("value", [0.0, 0.5, 1.0])
+def test_flat_stays_flat(method, value):
+    np.testing.assert_allclose(deblur(np.full((70, 70), value), KERNEL, method=method).image, value, atol=0.005)
+
+
+@pytest.mark.parametrize("method", SOLVERS)
+def test_gradients_are_finite_on_flat_images_and_right_on_others(method):
+    def brightness(image, kernel):
+        return (deblur(image, kernel, method=method, noise=0.02, clip=False).image[4:16, 4:16] ** 2).sum()
+
+    both, kernel = jax.jit(jax.value_and_grad(brightness, (0, 1))), kernels.gaussian(0.7)
+    for flat in (0.0, 0.5, 1.0, np.repeat([0.0, 0.7], 10)):
+        value, slopes = both(np.float32(flat * np.ones((20, 20))), kernel)
+        assert all(np.isfinite(part).all() for part in (value, *slopes))
+    image, change = 0.2 + 0.6 * BLURRED[30:50, 30:50], np.float32(np.outer(np.hanning(20), np.hanning(20)))
+    difference = (both(image + 0.01 * change, kernel)[0] - both(image - 0.01 * change, kernel)[0]) / 0.02
+    assert np.vdot(both(image, kernel)[1][0], change) == pytest.approx(difference, rel=0.03)
+
+
+def test_nans_and_masked_pixels_are_filled_in(method):
+    broken, marked = BLURRED.copy(), BLURRED.copy()
+    broken[20, 20], broken[40:43, 30:33], broken[0, 0] = np.nan, np.inf, -np.inf
+    holes = ~np.isfinite(broken)
+    marked[holes] = 0.9
+    restored = deblur(broken, KERNEL, method=method)
+    assert decibels(restored.image, SHARP) > decibels(deblur(BLURRED, KERNEL, method=method).image, SHARP) - 0.5
+    assert not restored.inliers[holes].any()
+    np.testing.assert_allclose(deblur(marked, KERNEL, method=method, mask=holes).image, restored.image, atol=1e-5)
+
+
+def test_dark_16_bit_data_keeps_its_scale_and_its_quality(method):
+    patches = np.repeat([200, 1000], 35).astype("u2") * np.ones((70, 1), "u2")
+    restored = 65535 * deblur(patches, kernels.line(5, 90), method=method).image
+    assert (restored[:, 5:25].mean(), restored[:, 45:65].mean()) == pytest.approx((200, 1000), rel=0.01)
+    twelve_bits = deblur(np.round(BLURRED * 4095).astype("u2"), KERNEL, method=method).image * 65535 / 4095
+    assert decibels(twelve_bits, SHARP) > decibels(deblur(BLURRED, KERNEL, method=method).image, SHARP) - 0.5
+
+
+def test_borders_do_not_ring(method):
+    kernel = shake(16, seed=3)
+    blurred, sharp = photograph(0.3 * scene(90) + np.linspace(0, 0.7, 90, dtype="f4"), kernel, 0.002)
+    outer = np.pad(np.zeros(np.subtract(sharp.shape, 42), bool), 21, constant_values=True)
+    assert decibels(deblur(blurred, kernel, method=method).image[outer], sharp[outer]) > decibels(
+        blurred[outer], sharp[outer]
+    )
+
+
+def test_lights_above_white_are_kept_on_request(method):
+    sharp = np.full((80, 80), 0.2, "f4")
+    sharp[35:47, 35:47] = 3
+    blurred = np.asarray(hqdeblur.blur(sharp, kernels.line(5)))
+    assert deblur(blurred, kernels.line(5), method=method).image.max() == 1
+    assert deblur(blurred, kernels.line(5), method=method, clip=False).image[38:44, 38:44].mean() == pytest.approx(
+        3, rel=0.1
+    )
+
+
+@pytest.mark.parametrize("method", ["learned", "fast", "em", "whyte", "cascade-saturation"])
+def test_lamps_leave_no_dark_rings(method):
+    sharp, kernel = np.full((90, 90), 0.1, "f4"), shake(15)
+    sharp[30:33, 30:33] = sharp[55:58, 60:63] = 50
+    blurred, sharp = photograph(sharp, kernel)
+    assert deblur(blurred, kernel, method=method).image[blurred < 0.11].min() > 0.07
+
+
+@pytest.mark.parametrize("method", ["learned", "fast", "em", "tv-l1", "lorentzian", "cascade-mixed"])
+def test_shadows_get_quieter_and_hot_pixels_leave_no_ghosts(method):
+    rng = np.random.default_rng(0)
+    shadows, hot = rng.poisson(0.02 * 255, (70, 70)) / 255, rng.random((70, 70)) < 0.005
+    restored = deblur(np.where(hot, 1, shadows), KERNEL, method=method)
+    assert restored.image.std() < shadows.std()
+    assert restored.image.max() < 0.06
+    assert restored.inliers[hot].max() < 0.1
+
+
+@pytest.mark.parametrize("method", ["learned", "em", "tv-l1", "lorentzian", "cascade-impulse"])
+def test_robust_methods_hardly_notice_impulses(method):
+    clean, salted = (photograph(scene(88), KERNEL, impulses=share)[0] for share in (0, 0.03))
+    first, second = (decibels(deblur(image, KERNEL, method=method).image, SHARP) for image in (clean, salted))
+    assert second > first - 1.5
+
+
+def test_parameters_survive_a_file(method, tmp_path):
+    hqdeblur.save_params(tmp_path / "p", hqdeblur.default_params(method))
+    restored = deblur(BLURRED, KERNEL, method=method, params=hqdeblur.load_params(tmp_path / "p"))
+    assert decibels(restored.image, deblur(BLURRED, KERNEL, method=method).image) > 60

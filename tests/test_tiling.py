@@ -1,0 +1,77 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from pictures import decibels, photograph, scene, shake
+
+from hqdeblur import deblur, tiling
+from hqdeblur.methods import METHODS
+
+KERNEL = shake(9)
+SOLVERS = list({method.solve: name for name, method in METHODS.items()}.values())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_weights_sum_to_one_and_keep_clear_of_cuts(seed):
+    rng = np.random.default_rng(seed)
+    side = int(rng.choice([1, 8, 31, 150, 511]))
+    length = int(rng.integers(side, 9000))
+    start, stop = sorted(rng.choice(length + 1, 2, replace=False)) if seed % 2 else (0, length)
+    canvas, spans = tiling.split(length, slice(start, stop), side)
+    total = np.zeros(length)
+    for span in spans:
+        assert len(span.weight) + side <= canvas
+        total[span.read] += span.weight
+        used = np.flatnonzero(np.pad(span.weight, (span.read.start, length))[start:stop]) + start
+        assert span.read.start == 0 or (used >= span.read.start + side).all()
+        assert span.read.stop == length or (used < span.read.stop - side).all()
+    np.testing.assert_allclose(total[start:stop], 1, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", SOLVERS)
+def test_tiles_match_the_whole_with_no_seam_between_a_dark_sky_and_a_lit_street(method, monkeypatch):
+    sharp = scene(56, 330, left=20)
+    sharp[:, :170] = 0.03
+    blurred, sharp = photograph(sharp, KERNEL, 0.01)
+    whole, steps = deblur(blurred, KERNEL, method=method), []
+    monkeypatch.setattr(tiling, "TILE", 192)
+    tiled = deblur(blurred, KERNEL, method=method, progress=lambda *step: steps.append(step))
+    assert steps[-1][1] == steps[-1][2] > 1
+    assert decibels(tiled.image, sharp) > decibels(whole.image, sharp) - 0.1
+    assert abs(np.diff((tiled.image - whole.image)[:, :150].mean(0))).max() < 0.5 / 255
+
+
+def test_a_crop_is_that_part_of_the_whole():
+    blurred, _ = photograph(scene(56, 330, left=20), KERNEL, 0.01)
+    whole, part = (deblur(blurred, KERNEL, method="tv-l2", crop=crop) for crop in (None, (150, 5, 20, 30)))
+    assert decibels(part.image, whole.image[5:35, 150:170]) > 50
+    assert (part.noise, part.inliers.shape) == (whole.noise, (30, 20))
+
+
+def test_tiles_and_batches_spread_over_devices():
+    program = """
+import jax, numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from hqdeblur import deblur, tiling
+from hqdeblur.core.canvas import Solution
+
+def where(params, canvas):
+    return Solution(canvas.blurred, canvas.mask * jax.lax.axis_index("tiles") / 4)
+
+tiling.TILE = 192
+image, kernel = np.random.default_rng(0).random((20, 600), "f4"), np.ones((3, 3))
+restored = deblur(image, kernel, method=where)
+assert abs(restored.image - image).max() < 1e-6
+assert {0, 0.25, 0.5} <= set(restored.inliers.ravel().round(3).tolist())
+assert abs(deblur(image, kernel, method="tv-l2").image - jax.jit(lambda x: deblur(x, kernel, method="tv-l2").image)(image)).mean() < 0.01
+
+batch = image.reshape(20, 3, 200).swapaxes(0, 1)[..., :20]
+spread = jax.device_put(batch, NamedSharding(Mesh(np.array(jax.devices()), ("images",)), PartitionSpec("images")))
+result = jax.jit(jax.vmap(lambda x: deblur(x, kernel, method="tv-l2").image))(spread)
+assert len(result.sharding.device_set) == 3 and not result.sharding.is_fully_replicated
+assert abs(np.asarray(result)[2] - deblur(batch[2], kernel, method="tv-l2").image).max() < 1e-3
+"""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", program], check=True, env=environment)

@@ -1,0 +1,139 @@
+import jax
+import numpy as np
+import pytest
+from pictures import decibels, photograph, scene, shake
+from PIL import Image
+
+import hqdeblur
+from hqdeblur.solvers import cascade, learned
+from hqdeblur.training import cli, degrade, examples, mixtures, solver, stagewise
+
+SOURCE = examples.synthetic([scene(200)], degrade.parse_noise("impulse:0.03"), 64, seed=0)
+TINY = stagewise.Settings(examples=3, iterations=4, joint_steps=4)
+TINY_FLAGS = ["--stages=3", "--filters=0", "--side=64", "--examples=3", "--iterations=4", "--steps=4"]
+PHOTOGRAPHS = [np.uint8(255 * scene(200, colour=True))]
+
+
+class Killed(Exception):
+    pass
+
+
+def killed_at(step):
+    def report(phase, done, total, score):
+        if (phase, done) == step:
+            raise Killed
+
+    return report
+
+
+def assert_same(first, second):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), first, second)
+
+
+def test_psnr_rises_stage_by_stage_and_a_killed_run_resumes_to_the_same_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(stagewise, "SAVE_EVERY", 2)
+    start, scores, path = stagewise.start_for(SOURCE, 3, 0), [], tmp_path / "checkpoint"
+    whole = stagewise.train(stagewise.CASCADE, start, SOURCE, TINY, lambda *report: scores.append(report[-1]))
+    data = examples.batch(SOURCE, range(3))
+    untrained = -stagewise.loss(cascade.stage, start, data, jax.vmap(cascade.start)(data.canvas), 1)[0]
+    assert scores[0] < scores[1] < scores[2] > untrained
+
+    for step in [("stage", 1), ("joint", 2)]:
+        with pytest.raises(Killed):
+            stagewise.train(stagewise.CASCADE, start, SOURCE, TINY, killed_at(step), path)
+    reports = []
+    assert_same(stagewise.train(stagewise.CASCADE, start, SOURCE, TINY, lambda *r: reports.append(r[:2]), path), whole)
+    assert reports == [("joint", 4)]
+    with pytest.raises(ValueError, match="other settings"):
+        stagewise.train(stagewise.CASCADE, start, SOURCE, TINY._replace(iterations=5), print, path)
+
+
+def test_shared_stages_stay_the_same():
+    start = stagewise.start_for(SOURCE, 3, 0)
+    shared = stagewise.train(stagewise.CASCADE, start, SOURCE, TINY._replace(shared=True), lambda *report: None)
+    assert np.ptp(shared.residual_rbf, axis=0).max() == 0
+    assert abs(shared.log_lambda[0] - start.log_lambda[1]) > 0.01
+
+
+@pytest.mark.parametrize("data", ["images", "triples"])
+def test_the_command_trains_a_file_that_deblur_takes(data, tmp_path):
+    kernel = shake(7)
+    blurred, sharp = photograph(scene(90), kernel, impulses=0.03)
+    for folder, image in [("blurred", blurred), ("sharp", sharp), ("kernel", kernel / kernel.max())]:
+        (tmp_path / folder).mkdir()
+        Image.fromarray(degrade.quantise(image)).save(tmp_path / folder / "a.png")
+    source = (
+        [f"--triples={tmp_path}"] if data == "triples" else [f"--images={tmp_path / 'sharp'}", "--noise=impulse:0.03"]
+    )
+    output = tmp_path / "mine.safetensors"
+    cli.main([*source, *TINY_FLAGS, f"--output={output}"])
+    restored = hqdeblur.deblur(blurred, kernel, params=hqdeblur.load_params(output))
+    assert decibels(restored.image, sharp) > decibels(blurred, sharp) + 3
+    assert list(tmp_path.glob("*.checkpoint")) == []
+    with pytest.raises(ValueError, match="exists"):
+        cli.main([*source, f"--output={output}"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--images=.", "--noise=gaussian:5"], "0.02 for 2%"),
+        (["--images=.", "--noise=speckle:0.1"], "cannot read the noise"),
+        (["--images=.", "--noise=impulse:0.1"], "no files"),
+        (["--images=."], "either"),
+        (["magic", "--images=."], "no model"),
+    ],
+)
+def test_a_wrong_command_is_named(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match=message):
+        cli.main([*arguments, "--output=out"])
+
+
+def test_the_default_solver_trains_from_scratch_and_resumes(tmp_path, monkeypatch):
+    monkeypatch.setattr(solver, "SAVE_EVERY", 30)
+    start, path = learned.init_params(jax.random.key(0), 2, (8, 8, 8), 8), tmp_path / "checkpoint"
+    settings, reports = solver.Settings(steps=60, batch=2, side=48, learning_rate=0.02, longest_blur=9), []
+    with pytest.raises(Killed):
+        solver.train(start, PHOTOGRAPHS, settings, killed_at(("solver", 30)), path)
+    trained = solver.train(start, PHOTOGRAPHS, settings, lambda *report: reports.append(report[1]), path)
+    assert reports == [60]
+    blurred, sharp = photograph(scene(56), shake(7), 0.02)
+    before, after = (decibels(hqdeblur.deblur(blurred, shake(7), params=p).image, sharp) for p in (start, trained))
+    assert after > before + 0.1
+
+
+def test_the_patch_mixture_gets_likelier():
+    scores = []
+    params = mixtures.fit_patches([scene(200)], 3, 6, 0, lambda *report: scores.append(report[-1]))
+    assert scores[-1] > scores[0]
+    assert np.exp(params.log_weights).sum() == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_tuning_repairs_a_bad_setting():
+    from hqdeblur.methods import lookup
+    from hqdeblur.training import tuning
+
+    good = hqdeblur.default_params("tv-l1")
+    tuned = tuning.tune(
+        lookup("tv-l1", good._replace(strength=30 * good.strength)), SOURCE, 20, 0.2, lambda *report: None
+    )
+    assert tuned.strength < 10 * good.strength
+
+
+@pytest.mark.slow
+def test_the_estimator_trains_and_the_judge_is_fitted(monkeypatch):
+    from hqdeblur.blind import judge as judging
+    from hqdeblur.blind.learned import init_params
+    from hqdeblur.training import estimator, judge
+
+    start = init_params(jax.random.key(0))
+    trained = estimator.train(start, PHOTOGRAPHS, estimator.Settings(steps=2), lambda *report: None)
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(trained))
+    assert abs(trained.pixel_network["leave"]).max() > 0
+    assert judge.trial(np.random.default_rng(0), PHOTOGRAPHS).shape[1] == judge.FEATURES + 1
+
+    table = np.random.default_rng(0).standard_normal((200, 3, judge.FEATURES + 1), "f4")
+    table[..., -1] = 1 + table[..., 0] - table[..., 5]
+    assert abs(judging.predicted_gain(judge.fit(table), table[..., :-1]) - table[..., -1]).mean() < 0.1
