@@ -42,8 +42,7 @@ def _deblur_traced(
     """The whole image on one canvas. Bad values are made harmless, and set `BAD_INPUT`."""
     image, kernel = jnp.asarray(image), jnp.asarray(kernel)
     bad_kernel, bad_noise = checks.unusable_kernel(kernel), noise is not None and checks.unusable_noise(noise)
-    delta = kernels.reframe(np.ones((1, 1), np.float32), kernel.shape)
-    kernel = kernels.normalise(jnp.where(bad_kernel, delta, kernel))
+    kernel = kernels.normalise(jnp.where(bad_kernel, kernels.delta(kernel.shape), kernel))
     gain, level, any_seen = _measure(image, ignored, None if noise is None else jnp.where(bad_noise, 0.0, noise))
     canvas = make_canvas(image, kernel, level, ignored=ignored, gain=gain)
     inside = placement(image.shape, canvas.mask.shape)

@@ -33,6 +33,11 @@ def reframe(kernel: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return padded[starts[0] : starts[0] + shape[0], starts[1] : starts[1] + shape[1]]
 
 
+def delta(shape: Sequence[int] = (1, 1)) -> np.ndarray:
+    """The kernel that changes nothing."""
+    return reframe(np.ones((1, 1), np.float32), shape)
+
+
 def stack_kernels(kernels: Sequence[Any]) -> np.ndarray:
     """Kernels of different sizes as one (N, H, W) batch for `vmap`, each with its centre kept.
 

@@ -19,7 +19,7 @@ from hqdeblur.core.canvas import GUARD, LADDER, Canvas, Solution, Solver, ladder
 Progress: TypeAlias = Callable[[str, int, int], None]
 Box: TypeAlias = tuple[slice, ...]
 
-TILE = 1024  # the largest canvas side, unless the kernel needs more; `learned` takes about 0.5 GB there
+TILE = 1080  # the largest canvas side, unless the kernel needs more; `learned` takes about 0.5 GB there
 FADE = 32  # pixels over which one tile gives way to the next
 
 

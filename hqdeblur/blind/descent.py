@@ -9,8 +9,8 @@ from hqdeblur import kernels
 from hqdeblur.blind import fergus, learned, levels, windows
 
 # (canvas side, kernel side). Each pair that is used costs one compilation.
-GRIDS = ((96, 19), (192, 31), (288, 39), (360, 55), (512, 95), (768, 175), (1024, 271))
-ENOUGH = 360  # a canvas this large has edges enough, if it has room for the kernel
+GRIDS = ((128, 23), (288, 39), (384, 63), (576, 111), (768, 175), (1024, 271))
+ENOUGH = 384  # a canvas this large has edges enough, if it has room for the kernel
 
 
 class Candidate(NamedTuple):
@@ -22,6 +22,7 @@ class Candidate(NamedTuple):
         scale: ... at this scale.
         earlier: the kernel that this level started from.
         doubts: the kernel's relative standard error, and how much the last period changed it.
+        trail: for a kernel that is read off light streaks and not refined, that kernel at full resolution.
     """
 
     scene: int
@@ -29,6 +30,7 @@ class Candidate(NamedTuple):
     scale: float
     earlier: np.ndarray = levels.first_kernel()
     doubts: tuple[float, float] = (1.0, 1.0)
+    trail: np.ndarray | None = None
 
 
 LevelFit: TypeAlias = Callable[[learned.Problem, np.ndarray], tuple[np.ndarray, tuple[float, float]]]
@@ -71,6 +73,9 @@ def pose(
 
 def advance(fit: LevelFit, level: levels.Level, candidate: Candidate, bound: float) -> Candidate:
     """The candidate after one more level. If the level holds nothing to go on, the kernel is only enlarged."""
+    if candidate.trail is not None:
+        kernel = levels.zoom(candidate.trail, float(level.scale), int(max(candidate.trail.shape) * level.scale + 4) | 1)
+        return Candidate(candidate.scene, kernel, float(level.scale), kernel, (0.02, 0.02), candidate.trail)
     problem, start = pose(level, candidate, bound)
     kernel, doubts = fit(problem, start)
     if not (np.isfinite(kernel).all() and np.isfinite(doubts).all()):
@@ -80,4 +85,4 @@ def advance(fit: LevelFit, level: levels.Level, candidate: Candidate, bound: flo
 
 def span(candidate: Candidate) -> int:
     """The blur's longer side, in pixels at the candidate's scale."""
-    return max(kernels.extent(candidate.kernel))
+    return max(kernels.extent(candidate.kernel, 0.95))

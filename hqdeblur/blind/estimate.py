@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ REGION = 1536  # no more than this many pixels a side are used, so the cost does
 LONGEST = 150  # the largest blur that is looked for when no size is given ...
 SHARE = 0.2  # ... and at most this share of the shorter side
 SMALLEST = 24  # pixels a side, below which nothing is estimated
-JUDGED_SPAN = 30  # candidates are compared at the first level where one is this long, and the best goes on alone
+JUDGED_SPAN = 30  # candidates are compared at the first level where one is this long, and a long winner goes on alone
 SHARP_WIDTH = 1.1  # the deviation, in pixels, of the softness that any lens leaves
 LEAST_SHARPENING = 0.15  # the logarithm of the gain in gradient energy below which a kernel changes nothing
 LEAST_GAIN = 0.3  # predicted dB
@@ -44,20 +45,35 @@ def look_at(image: np.ndarray, ignored: np.ndarray | None, gain: float) -> level
 
 
 def compete(
-    fit: descent.LevelFit, pyramid: Callable[[float], levels.Level], bound: float, tick: Callable[[], None]
-) -> list[Candidate]:
-    """The candidates at the level where they are judged: one for each likely scene, and one from light streaks."""
+    fit: descent.LevelFit,
+    pyramid: Callable[[float], levels.Level],
+    bound: float,
+    rate: Callable[[levels.Level, list[Candidate]], np.ndarray],
+    tick: Callable[[], None],
+) -> tuple[list[Candidate], np.ndarray]:
+    """The candidates at the level where one wins, and the gains that `rate` gives them there.
+
+    There is one for each likely scene, and two from light streaks: one as it was read, and one that is refined.
+    """
     scales = levels.scales(bound)
     candidates = [Candidate(scene, levels.first_kernel(), scales[0]) for scene in levels.likely_scenes(pyramid(1))]
     trail = streaks.kernel_from_streaks(pyramid(1), bound) if candidates[1].scene == levels.LIGHTS else None
     for scale in scales:
-        if trail is not None and (scale == 1 or max(kernels.extent(trail)) * scale >= JUDGED_SPAN / 2):
-            candidates, trail = [*candidates, Candidate(levels.LIGHTS, trail, 1.0)], None
-        candidates = [descent.advance(fit, pyramid(scale), candidate, bound) for candidate in candidates]
+        longest = max(map(descent.span, candidates)) * levels.STEP
+        if trail is not None and (scale == 1 or max(longest, 2 * scale * max(kernels.extent(trail))) >= JUDGED_SPAN):
+            candidates += [Candidate(levels.LIGHTS, trail, 1.0), Candidate(levels.LIGHTS, trail, 1.0, trail=trail)]
+            trail = None
+        advance = functools.partial(descent.advance, fit, pyramid(scale), bound=bound)
+        with ThreadPoolExecutor() as threads:  # one candidate's FFTs do not fill two cores
+            candidates = list(threads.map(advance, candidates))
         tick()
-        if trail is None and max(map(descent.span, candidates)) >= JUDGED_SPAN:
-            break
-    return candidates
+        spans = np.array([descent.span(candidate) for candidate in candidates])
+        if scale == 1 or spans.max() >= JUDGED_SPAN:
+            gains = rate(pyramid(scale), candidates)
+            if scale == 1 or spans[gains.argmax()] >= JUDGED_SPAN / 2:
+                break
+            candidates = [candidate for candidate, span in zip(candidates, spans) if span < JUDGED_SPAN]
+    return candidates, gains
 
 
 def width(kernel: np.ndarray) -> float:
@@ -77,7 +93,7 @@ def estimate(
     image: np.ndarray, ignored: np.ndarray | None, gain: float, size: int | None, method: str, progress: Progress
 ) -> Estimate:
     """The kernel of a checked image. Only the `learned` estimator's kernels are judged."""
-    delta = kernels.reframe(np.ones((1, 1), np.float32), (size or 1,) * 2)
+    delta = kernels.delta((size or 1,) * 2)
     finest = look_at(image, ignored, gain)
     seen = finest.grey[finest.mask > 0]
     if size == 1 or (seen.size and np.ptp(seen) < 1e-3):
@@ -91,6 +107,11 @@ def estimate(
     def tick() -> None:
         progress("finding the blur", next(ticks), len(scales))
 
+    def rate(level: levels.Level, candidates: list[Candidate]) -> np.ndarray:
+        features.append(judge.evidence(level, candidates))
+        return np.asarray(judge.predicted_gain(shipped("judge"), features[-1]))
+
+    features: list[np.ndarray] = []
     tick()
     if method == "fergus":
         fit, best, remaining = (
@@ -100,10 +121,8 @@ def estimate(
         )
     else:
         fit = descent.learned_fit(shipped("estimator"))
-        candidates = compete(fit, pyramid, bound, tick)
-        features = judge.evidence(pyramid(candidates[0].scale), candidates)
-        gains = judge.predicted_gain(shipped("judge"), features)
-        best, sharpening = candidates[gains.argmax()], features[gains.argmax(), 0]
+        candidates, gains = compete(fit, pyramid, bound, rate, tick)
+        best, sharpening = candidates[gains.argmax()], features[-1][gains.argmax(), 0]
         remaining = [scale for scale in scales if scale > 1.01 * best.scale]
         if gains.max() < LEAST_GAIN:
             status = Status.UNTRUSTED_KERNEL

@@ -21,7 +21,7 @@ from hqdeblur.core.arrays import AnyArray
 from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
 
 ROUNDS, IMAGE_STEPS, SWEEPS = 30, 6, 3
-NOISE_FLOOR = 0.004  # the Gamma prior keeps sigma above about this
+FAINTEST = 1 / 15  # entries below this share of the peak are dropped after each level
 
 
 class Priors(NamedTuple):
@@ -31,13 +31,16 @@ class Priors(NamedTuple):
     gradient_variances: AnyArray
     kernel_weights: AnyArray
     kernel_rates: AnyArray
+    noise_floor: AnyArray  # the Gamma prior keeps sigma above about this
 
 
+# The gradients' mixture is `training.mixtures.fit_gradients` on BSDS500's training images.
 PRIORS = Priors(
-    np.array([0.25, 0.25, 0.25, 0.25], np.float32),
-    np.array([1e-5, 1e-4, 1e-3, 1e-2], np.float32),
+    np.array([0.243, 0.329, 0.32, 0.108], np.float32),
+    np.array([2.03e-5, 2.98e-4, 3.49e-3, 3.38e-2], np.float32),
     np.array([0.85, 0.1, 0.04, 0.01], np.float32),
-    np.array([1e4, 1e3, 150, 40], np.float32),
+    np.array([2000, 600, 150, 40], np.float32),
+    np.float32(0.002),
 )
 
 
@@ -83,7 +86,7 @@ def _gradient_terms(priors: Priors, q: Posterior) -> Array:
 
 
 def _kernel_terms(priors: Priors, q: Posterior) -> Array:
-    weights, rates = (part.reshape(-1, 1, 1) for part in priors[2:])
+    weights, rates = (part.reshape(-1, 1, 1) for part in priors[2:4])
     return jnp.log(weights * rates) - rates * q.kernel
 
 
@@ -92,17 +95,17 @@ def _residual(level: Level, q: Posterior) -> tuple[Array, Array]:
     return seen * (blurred - op.convolve(q.mean, op.transfer_function(q.kernel, level.mask.shape))), seen
 
 
-def _misfit(level: Level, q: Posterior) -> tuple[Array, Array]:
+def _misfit(priors: Priors, level: Level, q: Posterior) -> tuple[Array, Array]:
     """The mean of |grad b - k * grad l|^2 under q, with the noise prior's share, and the gradients observed."""
     residual, seen = _residual(level, q)
     doubt = jnp.sum(q.kernel**2) * q.variance.sum() + q.kernel_variance.sum() * jnp.sum(q.mean**2 + q.variance)
-    return jnp.sum(residual**2) + doubt + (seen.sum() + 1) * NOISE_FLOOR**2, seen.sum() + 1
+    return jnp.sum(residual**2) + doubt + (seen.sum() + 1) * priors.noise_floor**2, seen.sum() + 1
 
 
 @jax.jit
 def cost(priors: Priors, level: Level, q: Posterior) -> Array:
     """C_KL (eq. 6) for each observed gradient, up to a constant."""
-    misfit, count = _misfit(level, q)
+    misfit, count = _misfit(priors, level, q)
     data = (q.precision * misfit - count * jnp.log(q.precision)) / 2
     image = -jnp.sum(logsumexp(_gradient_terms(priors, q), 0) + jnp.log(q.variance) / 2)
     return (data + image - jnp.sum(logsumexp(_kernel_terms(priors, q), 0) + q.kernel_entropy)) / count
@@ -151,7 +154,7 @@ def update_kernel(priors: Priors, level: Level, q: Posterior) -> Posterior:
 @jax.jit
 def update_noise(priors: Priors, level: Level, q: Posterior) -> Posterior:
     """q(1 / sigma^2), in closed form."""
-    misfit, count = _misfit(level, q)
+    misfit, count = _misfit(priors, level, q)
     return q._replace(precision=count / misfit)
 
 
@@ -172,4 +175,4 @@ def fit_level(priors: Priors, level: Level, kernel: Array, size: Array) -> Array
         return q, None
 
     kernel = jax.lax.scan(round_, start(level, kernel), length=ROUNDS)[0].kernel * within(kernel.shape, size)
-    return kernels.normalise(kernel * (kernel > kernel.max() / 15))
+    return kernels.normalise(kernel * (kernel > FAINTEST * kernel.max()))

@@ -90,7 +90,7 @@ def evidence(level: levels.Level, candidates: Sequence[Candidate]) -> np.ndarray
     """A row of features for each candidate, all at the scale of `level` and measured on one window of it."""
     span = min(GRID[1], max(max(kernels.extent(candidate.kernel)) for candidate in candidates) + 4)
     window = windows.frame(level, span, [GRID], GRID[0])[0]
-    trials = [np.ones((1, 1), np.float32), *(candidate.kernel for candidate in candidates)]
+    trials = [kernels.delta(), *(candidate.kernel for candidate in candidates)]
     margin = np.float32(min(span / 2 + 2, min(level.mask.shape) / 4))
     untouched, *results = (np.asarray(_trial(window, levels.zoom(k, 1, GRID[1]), margin)) for k in trials)
     setting = [untouched[1] - untouched[0] / 2, untouched[-1], np.log(window.clipped.sum() / window.mask.sum() + 1e-3)]
@@ -101,6 +101,15 @@ def evidence(level: levels.Level, candidates: Sequence[Candidate]) -> np.ndarray
         agreement = np.log(1.01 - np.array([likeness(kernel, candidate.earlier), max(others, default=0.9)]))
         sparsity = [change[1] - change[0] / 2, change[2] - change[1] / 2]
         rows.append(
-            [change[0], *sparsity, *change[3:], *_form(kernel), *agreement, *np.log(candidate.doubts), *setting]
+            [
+                change[0],
+                *sparsity,
+                *change[3:],
+                *_form(kernel),
+                *agreement,
+                *np.log(candidate.doubts),
+                *setting,
+                candidate.trail is not None,
+            ]
         )
     return np.nan_to_num(np.array(rows, np.float32))

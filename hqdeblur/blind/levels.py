@@ -73,7 +73,8 @@ def likely_scenes(level: Level) -> tuple[int, int]:
 
 def scales(size: float) -> list[float]:
     """The pyramid for blurs of up to `size` pixels, from coarse to fine."""
-    return [STEP**-level for level in range(max(0, round(math.log(size / COARSEST_BLUR, STEP))), -1, -1)]
+    coarsest = max(0, round(math.log(size / COARSEST_BLUR, STEP)))
+    return [float(np.float32(STEP**-level)) for level in range(coarsest, -1, -1)]  # exactly as a `Level` holds them
 
 
 def resize(plane: AnyArray, scale: float) -> AnyArray:
@@ -133,7 +134,7 @@ def zoom(kernel: AnyArray, factor: float, side: int, emphasis: float = 0.4) -> A
         new = xp.arange(side, dtype=xp.float32) - side // 2 + xp.round(factor * (mass.sum(1 - axis) * old).sum())
         matrices.append(xp.maximum(0, 1 - abs(old * factor - new[:, None]) / max(factor, 1)))
     with jax.default_matmul_precision("highest"):
-        return kernels.normalise(matrices[0] @ kernel @ matrices[1].T + np.float32(1e-20))
+        return kernels.normalise(matrices[0] @ kernel @ matrices[1].T + 1e-20 * kernels.delta((side, side)))
 
 
 def centred(kernel: AnyArray, side: int) -> AnyArray:

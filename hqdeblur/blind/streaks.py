@@ -8,7 +8,8 @@ from hqdeblur.blind.levels import Level, zoom
 
 SHORTEST = 7  # pixels: a shorter trail cannot be told from the light's own shape
 MOST = 40  # trails that are compared
-ALIKE = 0.65  # the normalised correlation from which two trails count as the same shape
+ALIKE = 0.7  # the normalised correlation from which two trails count as the same shape
+LEAST_MERIT = 0.15
 GAMMA = 1.5  # between a linear image's and an encoded one's
 
 
@@ -26,17 +27,13 @@ def find_trails(level: Level, bound: float) -> list[np.ndarray]:
             box = tuple(slice(part.start - 3, part.stop + 3) for part in box)
             own = labels[box] == label
             rise = height[box][own].max()
-            if rise > 2 * threshold:
+            if rise > max(2 * threshold, 0.15):
                 own = ndimage.binary_dilation(own)
                 clutter = np.sqrt(np.mean(height[box][~own] ** 2)) + 0.01
                 trail = np.maximum(light[box], 0) ** GAMMA - np.maximum(ground[box] + threshold / 2, 0) ** GAMMA
-                found.append(
-                    (
-                        rise / clutter * own.sum() ** 0.25,
-                        np.array([part.start + part.stop for part in box]) / 2,
-                        own * trail,
-                    )
-                )
+                if rise > 4 * clutter:
+                    place = np.array([part.start + part.stop for part in box]) / 2
+                    found.append((rise / clutter * own.sum() ** 0.5, place, own * trail))
     kept: list[tuple[np.ndarray, np.ndarray]] = []
     for _, place, trail in sorted(found, key=lambda mark: -mark[0])[: 4 * MOST]:
         if all(abs(place - other).max() > max(*trail.shape, *shape.shape) / 2 for other, shape in kept):
@@ -51,7 +48,8 @@ def kernel_from_streaks(level: Level, bound: float) -> np.ndarray | None:
         return None
     side = fft.next_fast_len(max(max(trail.shape) for trail in trails) + 8, real=True)
     frames = np.stack([zoom(trail, 1, side) for trail in trails]).astype(np.float32)
-    spectra = fft.rfft2(frames / np.sqrt(np.sum(frames**2, (1, 2), keepdims=True)))
+    detail = frames - ndimage.gaussian_filter(frames, 2.0, axes=(1, 2))  # without it, all ridges of a scene are alike
+    spectra = fft.rfft2(detail / np.sqrt(np.sum(detail**2, (1, 2), keepdims=True)))
     likeness, shifts = np.zeros((2, len(trails), len(trails)))
     for index, spectrum in enumerate(spectra):
         cross = fft.irfft2(spectrum * spectra.conj(), (side, side)).reshape(len(trails), -1)
@@ -61,7 +59,7 @@ def kernel_from_streaks(level: Level, bound: float) -> np.ndarray | None:
     thinness = np.array([max(kernels.extent(trail)) * np.sqrt(np.sum(trail**2)) - 1.3 for trail in trails]).clip(0, 2)
     merit = thinness * ((votes - np.diag(votes.diagonal())) @ thinness) ** 0.5
     best = int(merit.argmax())
-    if merit[best] == 0:
+    if merit[best] < LEAST_MERIT:
         return None
     aligned = [np.roll(frame, divmod(int(shift), side), (0, 1)) for frame, shift in zip(frames, shifts[best])]
     kernel = np.tensordot(votes[best] ** 2 * thinness, aligned, 1)

@@ -46,7 +46,7 @@ def frame(level: Level, size: int, grids: Sequence[tuple[int, int]], enough: int
 
     `grids` are pairs of those two sides. The first is taken that has room for `size`, and for the level or `enough`.
     """
-    needed = min(max(level.grey.shape) + size, enough)
+    needed = min(max(level.grey.shape), enough)
     side, room = next((grid for grid in grids if grid[0] >= needed and grid[1] >= size), grids[-1])
     window = best_window(level, side - min(size, room, side // 2))
     return on_canvas(cut(level, window), (side, side)), room

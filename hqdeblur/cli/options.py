@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
-from hqdeblur.limits import MAX_KERNEL
+from hqdeblur.limits import MAX_ESTIMATE
 
 Box = tuple[int, int, int, int]
 
@@ -57,7 +57,7 @@ def define_flags() -> flags.FlagValues:
     text("output", "PATH: The file to write, in the format that its suffix names, or a folder to write into.")
     text("method", "NAME: The solver: learned (the default), fast, em and others. A wrong name lists them all.")
     flags.DEFINE_integer(
-        "kernel_size", None, "N: The widest blur to look for, in pixels.", 1, MAX_KERNEL, flag_values=values
+        "kernel_size", None, "N: The widest blur to look for, in pixels.", 1, MAX_ESTIMATE, flag_values=values
     )
     text("params", "FILE: Parameters from a trainer or from save_params, in place of the method's own.")
     text("region", "X,Y,W,H: Estimate the blur from this part of the picture.")

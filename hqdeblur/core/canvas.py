@@ -15,7 +15,9 @@ from hqdeblur.core.arrays import AnyArray, Plane, Planes, Scalar, Spectrum, name
 from hqdeblur.core.operators import median_filter, transfer_function
 
 # Canvas sides: fast FFT sizes, multiples of 8 for the networks, and few, so that a new image seldom compiles.
-LADDER = (32, 64, 96, 128, 160, 192, *(n << shift for shift in range(12) for n in (240, 256, 288, 320, 360, 384, 432)))
+_OCTAVE = (480, 512, 576, 600, 640, 720, 768, 800, 864)
+LADDER: tuple[int, ...] = (32, 64, 96, 128, 160, 192, 240, 256, 288, 320, 360, 384, 432, *_OCTAVE, 960, 1024, 1080)
+LADDER += tuple(side << shift for shift in range(1, 20) for side in _OCTAVE if side << shift > 1080)
 GUARD = 3  # unobserved pixels beyond the kernel's reach, which keep the priors from tying opposite edges together
 
 

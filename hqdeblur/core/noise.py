@@ -9,7 +9,9 @@ QUIETEST = 1e-3  # about the deviation of rounding to 8 bits
 GAUSSIAN_MAD = 0.6745  # the median of |x| for a unit Gaussian
 
 
-def noise_level(image: AnyArray, ignored: AnyArray | None = None, gain: AnyArray = 1.0) -> AnyArray:
+def noise_level(
+    image: AnyArray, ignored: AnyArray | None = None, gain: AnyArray = 1.0, *, strict: bool = True
+) -> AnyArray:
     """The deviation of the noise in `gain * image`, from the median response to a mixed second difference.
 
     The 3x3 filter (Immerkær's) is blind to smooth shading, and blur leaves little else. Windows that hold a clipped,
@@ -19,6 +21,7 @@ def noise_level(image: AnyArray, ignored: AnyArray | None = None, gain: AnyArray
         image: (H, W) or (H, W, C), of any dtype that `deblur` takes.
         ignored: (H, W), true on pixels to leave out.
         gain: the factor that fills the range, from `range_gain`.
+        strict: false leaves a window out only if its middle pixel is clipped, so that outliers do raise the figure.
     """
     xp = namespace(image, ignored)
     height, width = image.shape[:2]
@@ -30,7 +33,9 @@ def noise_level(image: AnyArray, ignored: AnyArray | None = None, gain: AnyArray
         for column, across in enumerate((1, -2, 1)):
             grid = slice(row, height - 2 + row, step), slice(column, width - 2 + column, step)
             values = xp.nan_to_num(to_planes(image[grid]), posinf=0, neginf=0) * gain
-            usable = usable & ~is_white(values) & ~is_black(values) & (True if ignored is None else ~ignored[grid])
+            usable = usable & (True if ignored is None else ~ignored[grid])
+            if strict or row == column == 1:
+                usable = usable & ~is_white(values) & ~is_black(values)
             response = response + down * across * values
     ranked = xp.sort(xp.where(usable, xp.abs(response), xp.inf).ravel())
     count = xp.sum(usable)

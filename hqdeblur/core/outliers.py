@@ -35,14 +35,8 @@ def inliers_of(blurred: AnyArray, reblurred: AnyArray, mask: AnyArray, noise: An
     return mask * inlier_probability(blurred, jnp.maximum(reblurred, 0), jnp.hypot(noise, SIGMA)).mean(0)
 
 
-def impulse_moments(canvas: Canvas) -> tuple[Array, Array]:
-    """The share of observed pixels that are black or white and unlike their neighbours, and the variance they add."""
-    difference = canvas.blurred - median_filter(canvas.blurred)
-    impulses = canvas.mask * ((is_white(canvas.blurred) | is_black(canvas.blurred)) & (abs(difference) > 0.1))
-    observed = canvas.mask.mean() + 1e-9
-    return impulses.mean() / observed, (impulses * difference**2).mean() / observed
-
-
 def total_noise(canvas: Canvas) -> Array:
     """The deviation of the noise with salt and pepper counted in, for a method that has no model of outliers."""
-    return jnp.sqrt(canvas.noise**2 + impulse_moments(canvas)[1])
+    difference = canvas.blurred - median_filter(canvas.blurred)
+    impulses = canvas.mask * ((is_white(canvas.blurred) | is_black(canvas.blurred)) & (abs(difference) > 0.1))
+    return jnp.sqrt(canvas.noise**2 + (impulses * difference**2).mean() / (canvas.mask.mean() + 1e-9))

@@ -27,17 +27,20 @@ class EMParams(NamedTuple):
         model_noise: a deviation that is added to the noise's, for errors of the kernel.
         sigma: delta of eq. 16, in deviations of the noise.
         first_sigma: what is added to delta in the first round, while the image is still poor. It then dies away.
+        patience: how much of its neighbours' median residual is added to a pixel's delta. Around a bright light all
+            residuals start large, and the light would never be found if they were all given up. It dies away too.
         floor: the smallest gradient that the prior's weights tell apart.
         curvature: the weight of second derivatives in the prior, against first ones.
         prior: P of eq. 14.
     """
 
-    strength: Scalar = 3.0
-    model_noise: Scalar = 0.003
-    sigma: Scalar = 2.0
-    first_sigma: Scalar = 0.08
-    floor: Scalar = 0.01
-    curvature: Scalar = 0.25
+    strength: Scalar = 1.42
+    model_noise: Scalar = 0.00255
+    sigma: Scalar = 1.79
+    first_sigma: Scalar = 0.0556
+    patience: Scalar = 1.0
+    floor: Scalar = 0.004
+    curvature: Scalar = 0.342
     prior: Scalar = INLIER_PRIOR
 
 
@@ -79,10 +82,12 @@ def m_step(canvas: Canvas, latent: Array, inliers: Array, weights: Array, steps:
     return weighted_deconvolution(canvas.blurred, canvas.otf, inliers, prior, latent, steps)[0]
 
 
-def e_step(params: EMParams, canvas: Canvas, latent: Array, sigma: Array) -> Array:
+def e_step(params: EMParams, canvas: Canvas, latent: Array, caution: Array | float) -> Array:
     """Eq. 16 on the observed pixels. Only a black pixel can have been clipped from below."""
     reblurred = op.convolve(latent, canvas.otf)
     reblurred = jnp.where(is_black(canvas.blurred), reblurred, jnp.maximum(reblurred, 0))
+    sigma = params.sigma * jnp.hypot(canvas.noise, params.model_noise) + params.first_sigma * caution
+    sigma += params.patience * caution**0.3 * abs(op.median_filter(canvas.blurred - reblurred))
     return canvas.mask * inlier_probability(canvas.blurred, reblurred, sigma, params.prior)
 
 
@@ -92,9 +97,9 @@ def solve(params: EMParams, canvas: Canvas) -> Solution:
     noise = jnp.hypot(canvas.noise, params.model_noise)
 
     def round_(latent: Array, caution: Array) -> tuple[Array, None]:
-        inliers = e_step(params, canvas, latent, params.sigma * noise + params.first_sigma * caution)
+        inliers = e_step(params, canvas, latent, caution)
         weights = prior_weights(latent, params.floor + 0.05 * caution, params.curvature)
         return m_step(canvas, latent, inliers, params.strength * (noise + 0.03 * caution) ** 2 * weights), None
 
     latent = jax.lax.scan(round_, first_guess(canvas.blurred, canvas.mask), 0.7 ** jnp.arange(ROUNDS))[0]
-    return Solution(latent, e_step(params, canvas, latent, params.sigma * noise + params.first_sigma * 0.1).mean(0))
+    return Solution(latent, e_step(params, canvas, latent, 0.1).mean(0))

@@ -17,8 +17,8 @@ from jax.typing import DTypeLike
 from hqdeblur.core.arrays import is_black, is_white
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
 from hqdeblur.core.layers import log_rms, random_weights, squash
+from hqdeblur.core.noise import noise_level
 from hqdeblur.core.operators import convolve, neighbours, power
-from hqdeblur.core.outliers import impulse_moments
 from hqdeblur.core.unet import empty_memory, init_unet, unet
 
 COLOUR_FEATURES = 5  # groups of three input planes; one more plane marks the observed and the clipped pixels
@@ -77,9 +77,10 @@ def tone(values: Array) -> Array:
 
 
 def apparent_noise(canvas: Canvas) -> Array:
-    """The noise level as the networks expect it: raised by salt and pepper, as a median over all windows would be."""
-    share = impulse_moments(canvas)[0]
-    return canvas.noise + 12 * share * jnp.minimum(canvas.noise, 0.01) + 0.8 * jax.nn.relu(share - 0.035)
+    """The noise level as the networks were trained to read it: raised by impulses and by the rims of clipped lights."""
+    image, ignored = canvas.blurred.transpose(1, 2, 0), canvas.mask == 0
+    raised = noise_level(image, ignored, strict=False) - noise_level(image, ignored)
+    return canvas.noise + jax.nn.relu(raised)
 
 
 def control(weights: dict[str, Array], embedding: Array, facts: Array) -> tuple[Array, Knobs]:

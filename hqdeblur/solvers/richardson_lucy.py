@@ -31,9 +31,9 @@ class RLParams(NamedTuple):
         background: added to the image, so that noise in the shadows is not taken for signal.
     """
 
-    iterations: Scalar = 30.0
-    exponent: Scalar = 1.0
-    background: Scalar = 0.1
+    iterations: Scalar = 25.6
+    exponent: Scalar = 1.11
+    background: Scalar = 0.018
 
 
 def iterate(params: RLParams, canvas: Canvas, factor: Callable[[Array, Array], Array]) -> Array:

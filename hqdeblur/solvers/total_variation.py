@@ -40,9 +40,9 @@ class TVParams(NamedTuple):
     model_noise: Scalar
 
 
-L2 = TVParams(0.01, 1.4, 0.05, 1.0, 1.0, 0.003)
-L1 = TVParams(0.02, 1.2, 0.05, 0.005, 1.0, 0.003)
-LORENTZIAN = TVParams(0.02, 1.2, 0.05, 0.02, 3.0, 0.003)
+L2 = TVParams(0.0138, 1.48, 0.0766, 1.27, 1.53, 0.00159)
+L1 = TVParams(0.0234, 1.25, 0.0642, 0.00766, 1.08, 0.0031)
+LORENTZIAN = TVParams(0.0267, 1.34, 0.0871, 0.0297, 4.65, 0.002)
 
 
 def admm(params: TVParams, canvas: Canvas, noise: Array, shrink: Callable[[Array, Array, Array], Array]) -> Array:

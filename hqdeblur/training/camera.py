@@ -67,7 +67,7 @@ def shoot(rng: np.random.Generator, photographs: Sequence[np.ndarray], side: int
     Two in five are night scenes with lamps. Half are blurred in linear light and then gamma-encoded, and in a quarter
     the kernel changes across the frame.
     """
-    kernel = scenes.any_blur(rng, span) if span else np.ones((1, 1), np.float32)
+    kernel = scenes.any_blur(rng, span) if span else kernels.delta()
     gamma = 1.0 if rng.random() < 0.5 else rng.uniform(1.4, 2.3)
     light = _view(rng, photographs, side + len(kernel) - 1)
     if rng.random() < 0.4:

@@ -24,6 +24,7 @@ from hqdeblur.training.camera import shoot
 from hqdeblur.training.networks import Report, falling
 
 GRIDS = ((72, 15), (144, 31), (200, 47))  # smaller than the estimator's own, to be quick
+ENOUGH = GRIDS[1][0]
 POOL, SAVE_EVERY = 48, 100
 TAUGHT = (0.3, 0.4, 0.5, 0.8, 1.0)  # the chance that each period of a level is differentiated, and not just run
 CLIP = 1.0  # the norm that each task's gradient is cut down to: a few are chaotic
@@ -111,7 +112,7 @@ def descent(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> Gene
         finest, bound = levels.finest_level(shot.blurred), min(max(span, 6) * 2 ** rng.uniform(0.2, 1), 47)
         candidate = Candidate(rng.choice(levels.likely_scenes(finest)), levels.first_kernel(), levels.scales(bound)[0])
         for scale in levels.scales(bound):
-            problem, kernel = pose(levels.shrink(finest, scale), candidate, bound, GRIDS, GRIDS[1][0])
+            problem, kernel = pose(levels.shrink(finest, scale), candidate, bound, GRIDS, ENOUGH)
             prepared, true_otf = _prepare(problem), scaled_otf(shot.kernel, scale, lag_shape(kernel.shape))
             state = learned.start(prepared[0], jnp.asarray(kernel))
             for period in range(learned.PERIODS):

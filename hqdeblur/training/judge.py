@@ -11,14 +11,13 @@ import optax
 
 from hqdeblur.api import deblur
 from hqdeblur.blind import descent, estimate, judge, levels
-from hqdeblur.core.arrays import to_unit
 from hqdeblur.metrics import aligned_psnr
 from hqdeblur.training import checkpoints
 from hqdeblur.training.camera import shoot
 from hqdeblur.training.networks import Report
 from hqdeblur.weights import shipped
 
-SIDE, MOST_CANDIDATES, FEATURES, HIDDEN = 256, 3, 17, 8
+SIDE, MOST_CANDIDATES, FEATURES, HIDDEN = 256, 4, 18, 8
 GAINS = (-3.0, 6.0)  # dB; past these, only the sign matters
 
 
@@ -26,15 +25,17 @@ def trial(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> np.nda
     """For one photograph, a row for each candidate: its `judge.evidence`, then the dB that it really gains."""
     shot = shoot(rng, photographs, SIDE, 0 if rng.random() < 0.1 else rng.uniform(5, 38))
     pyramid = functools.cache(functools.partial(levels.shrink, levels.finest_level(shot.blurred)))
-    fit, bound = descent.learned_fit(shipped("estimator")), estimate.SHARE * SIDE
-    candidates = estimate.compete(fit, pyramid, bound, lambda: None)
-    level = pyramid(candidates[0].scale)
-    blurred, sharp = (levels.resize(np.atleast_3d(to_unit(image)).mean(2), float(level.scale)) for image in shot[::2])
-    before, gains = aligned_psnr(blurred, sharp), []
-    for candidate in candidates:
-        restored = deblur(level.grey.clip(0, 1), levels.centred(candidate.kernel, 57), method="fast").image
-        gains.append(aligned_psnr(restored, sharp) - max(before, aligned_psnr(level.grey, sharp)))
-    return np.column_stack([judge.evidence(level, candidates), gains])
+    tables = []
+
+    def rate(level: levels.Level, candidates: list[descent.Candidate]) -> np.ndarray:
+        sharp = levels.resize(np.atleast_3d(shot.sharp).mean(2), float(level.scale))
+        restored = [deblur(level.grey.clip(0, 1), levels.centred(c.kernel, 57), method="fast") for c in candidates]
+        gains = np.array([aligned_psnr(each.image, sharp) for each in restored]) - aligned_psnr(level.grey, sharp)
+        tables.append(np.column_stack([judge.evidence(level, candidates), gains]))
+        return gains
+
+    estimate.compete(descent.learned_fit(shipped("estimator")), pyramid, estimate.SHARE * SIDE, rate, lambda: None)
+    return tables[0]
 
 
 def fit(table: np.ndarray, seed: int = 0) -> judge.JudgeParams:

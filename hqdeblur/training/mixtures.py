@@ -11,7 +11,7 @@ from hqdeblur.solvers import epll
 from hqdeblur.training.networks import Report
 
 JITTER = 1e-6  # added to every variance: about that of rounding to 8 bits
-SCHEDULE = {"strength": 0.3, "first_sigma": 0.15, "last_sigma": 0.015, "exponent": 0.5}  # fitted on training images
+SCHEDULE = {"strength": 0.3, "first_sigma": 0.15, "last_sigma": 0.015, "exponent": 0.5}  # where tuning starts
 
 
 def random_patches(rng: np.random.Generator, scenes: Sequence[np.ndarray], count: int) -> np.ndarray:

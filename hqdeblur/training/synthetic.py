@@ -53,7 +53,7 @@ class Draws:
 def kernel_pair(rng: np.random.Generator, longest: float) -> tuple[np.ndarray, np.ndarray]:
     """A blur of up to `longest` pixels, and a wrong estimate of it on the same frame."""
     span = scenes.log_uniform(rng, 4, longest) if rng.random() < 0.5 else rng.uniform(0.2, 0.6) * longest
-    kernel = np.pad(np.ones((1, 1)) if rng.random() < 0.025 else scenes.any_blur(rng, span), 1)
+    kernel = np.pad(kernels.delta() if rng.random() < 0.025 else scenes.any_blur(rng, span), 1)
     return kernel, scenes.misjudged(rng, kernel)
 
 
