@@ -69,7 +69,8 @@ def experiment(run: Run) -> None:
         display.markdown(header, [_summary(rows, name) for name in SETS]),
         f"Levin's error ratio through `em`: mean {ratios.mean():.2f}, worst {ratios.max():.2f}, under 2 on "
         f"{np.sum(ratios < 2)} of {len(ratios)}.",
-        f"Of {len(sharp)} sharp photographs, {np.sum(sharp > 100)} came back unchanged; the worst scores {sharp.min():.1f} dB.",
+        f"Of {len(sharp)} sharp photographs, {np.sum(sharp > 100)} came back unchanged; "
+        f"the worst scores {sharp.min():.1f} dB.",
     )
     figure, ((axes,),) = display.panels(1, 1, 6)
     for name in SETS:

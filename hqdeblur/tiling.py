@@ -85,7 +85,7 @@ def _add(total: Solution, wanted: Box, spans: Sequence[Span], tile: Solution) ->
         weights.append(span.weight[_shift(pixels, -span.read.start)])
     weight = np.outer(*weights)
     for whole, piece in zip(total, tile):
-        whole[..., *target] += piece[..., *source] * weight  # type: ignore[index]
+        whole[..., *target] += piece[..., *source] * weight
 
 
 def _shift(part: slice, by: int) -> slice:

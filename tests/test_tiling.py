@@ -65,7 +65,8 @@ image, kernel = np.random.default_rng(0).random((20, 600), "f4"), np.ones((3, 3)
 restored = deblur(image, kernel, method=where)
 assert abs(restored.image - image).max() < 1e-6
 assert {0, 0.25, 0.5} <= set(restored.inliers.ravel().round(3).tolist())
-assert abs(deblur(image, kernel, method="tv-l2").image - jax.jit(lambda x: deblur(x, kernel, method="tv-l2").image)(image)).mean() < 0.01
+whole = jax.jit(lambda x: deblur(x, kernel, method="tv-l2").image)(image)
+assert abs(deblur(image, kernel, method="tv-l2").image - whole).mean() < 0.01
 
 batch = image.reshape(20, 3, 200).swapaxes(0, 1)[..., :20]
 spread = jax.device_put(batch, NamedSharding(Mesh(np.array(jax.devices()), ("images",)), PartitionSpec("images")))

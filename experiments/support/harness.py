@@ -88,7 +88,7 @@ def measure(
     methods: Sequence[str],
     work: Callable[[str, datasets.Case, str], Row],
 ) -> list[Row]:
-    """`work(set, case, method)` for the given most cases of each set, less what `name`.csv already holds for that input."""
+    """`work(set, case, method)` on at most the given cases of each set, unless `name`.csv has it for that input."""
     path, rows = run.path(f"{name}.csv"), []
     kept, saved = _read_csv(path), time.monotonic()
     jobs = [(set_name, build) for set_name, most in sets.items() for build in run.cases(set_name, most)]

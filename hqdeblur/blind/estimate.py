@@ -1,4 +1,4 @@
-"""From a photograph to its kernel and a verdict: where to look, which candidates to follow, and whether to trust one."""
+"""From a photograph to its kernel and a verdict: where to look, which candidates to follow, and which to trust."""
 
 import functools
 from collections.abc import Callable

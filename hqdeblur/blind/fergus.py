@@ -14,8 +14,8 @@ from jax import Array
 from jax.scipy.special import erfc, logsumexp
 
 from hqdeblur import kernels
-from hqdeblur.blind.levels import Level, observed_gradients
 from hqdeblur.blind.equations import about_origin, kernel_equations, lag_shape, within
+from hqdeblur.blind.levels import Level, observed_gradients
 from hqdeblur.core import operators as op
 from hqdeblur.core.arrays import AnyArray
 from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
@@ -135,7 +135,7 @@ def update_kernel(priors: Priors, level: Level, q: Posterior) -> Posterior:
     rates = jnp.sum(jax.nn.softmax(_kernel_terms(priors, q), 0) * priors.kernel_rates.reshape(-1, 1, 1), 0)
     precision = q.precision * (fit.diagonal + q.variance.sum())
 
-    def visit(state: tuple[Array, ...], index: Array) -> tuple[tuple[Array, ...], None]:
+    def visit(state: tuple, index: Array) -> tuple[tuple, None]:
         kernel, pull, slopes = state
         at = jnp.unravel_index(index, shape)
         slope = q.precision * (pull[at] + fit.diagonal * kernel[at]) - rates[at]

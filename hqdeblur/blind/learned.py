@@ -97,7 +97,7 @@ def init_params(key: Array) -> EstimatorParams:
     keys = jax.random.split(key, 3)
     controller = {"enter": random_weights(keys[0], FACTS, CODE), "leave": jnp.zeros((CODE, len(coarse)))}
     networks = weighing.init_pixel_network(keys[1], CODE), weighing.init_kernel_network(keys[2], CODE)
-    return EstimatorParams(jnp.log(np.float32(table)), controller, *networks)
+    return EstimatorParams(jnp.log(np.array(table, np.float32)), controller, *networks)
 
 
 def contrast(level: Level, weight: Array) -> Array:
@@ -215,7 +215,7 @@ def run_period(
     slope = jnp.where(within(state.kernel.shape, problem.size), jnp.exp(state.log_slope), 1e4)
     restart, prior, floor_prior = (jnp.exp(part) for part in (maps.restart, maps.gradient_prior / 2, maps.floor_prior))
 
-    def iterate(carry: tuple[Array, ...], age: Array) -> tuple[tuple[Array, ...], None]:
+    def iterate(carry: tuple, age: Array) -> tuple[tuple, None]:
         latent, residual, variance, kernel, ahead, doubt = carry  # `ahead` is the kernel with its momentum
         noise = (sigma * c.anneal ** jax.nn.relu(1 - (period * PERIOD + age) / (0.8 * PERIODS * PERIOD))) ** 2
         typical = jnp.maximum(jnp.sum(likelihood * abs(residual)) / (likelihood.sum() + 1), 1e-6) ** 2 * 1.5

@@ -98,7 +98,7 @@ def shrink(finest: Level, scale: float) -> Level:
 
 def cut(level: Level, window: tuple[slice, ...]) -> Level:
     """A part of a level."""
-    return Level(*(plane[window] for plane in level[:4]), *level[4:])
+    return Level._make([*(plane[window] for plane in level[:4]), *level[4:]])
 
 
 def on_canvas(level: Level, shape: tuple[int, ...]) -> Level:
@@ -107,7 +107,7 @@ def on_canvas(level: Level, shape: tuple[int, ...]) -> Level:
     padding = [(part.start, side - part.stop) for part, side in zip(placement(level.grey.shape, shape), shape)]
     mean = level.grey.mean()
     grey = xp.pad(level.grey - mean, padding, "linear_ramp") + mean
-    return Level(grey, *(xp.pad(plane, padding) for plane in level[1:4]), *level[4:])
+    return Level._make([grey, *(xp.pad(plane, padding) for plane in level[1:4]), *level[4:]])
 
 
 def observed_gradients(level: Level) -> tuple[jax.Array, jax.Array]:

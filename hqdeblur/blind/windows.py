@@ -36,7 +36,7 @@ def best_window(level: Level, side: int) -> tuple[slice, ...]:
 
 
 def support(kernel: np.ndarray, factor: float, bound: float, scale: float) -> int:
-    """The side that a kernel may fill at `scale`: what the blur's `bound` allows, and no more than it has shown need of."""
+    """The side that a kernel may fill at `scale`: what the blur's `bound` allows, but little more than it needs."""
     allowed = (math.ceil(bound * scale) | 1) + 4
     return min(allowed, max(LOOSE, int(1.2 * factor * max(kernels.extent(kernel)) + 8) | 1))
 

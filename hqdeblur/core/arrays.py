@@ -4,7 +4,7 @@ Code that prepares an image is written once against `namespace`. It then runs in
 size costs no compilation, and in `jax.numpy` under a transformation.
 """
 
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,16 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 AnyArray: TypeAlias = Any  # a NumPy or a JAX array; the result is of the same library
-Planes: TypeAlias = Float[Array | np.ndarray, "channels height width"]
-Plane: TypeAlias = Float[Array | np.ndarray, "height width"]
-Spectrum: TypeAlias = Complex[Array | np.ndarray, "height frequencies"]
-Scalar: TypeAlias = Float[Array | np.ndarray, ""] | np.floating | float
+if TYPE_CHECKING:  # a static checker can follow neither the shapes nor which of the two libraries is in use
+    Planes: TypeAlias = Any
+    Plane: TypeAlias = Any
+    Spectrum: TypeAlias = Any
+    Scalar: TypeAlias = Any
+else:
+    Planes = Float[Array | np.ndarray, "channels height width"]
+    Plane = Float[Array | np.ndarray, "height width"]
+    Spectrum = Complex[Array | np.ndarray, "height frequencies"]
+    Scalar = Float[Array | np.ndarray, ""] | np.floating | float
 
 BLACK, WHITE = 0.004, 0.99  # within an 8-bit level of 0 and two of 1, a pixel has probably been clipped
 
@@ -43,7 +49,12 @@ def from_planes(planes: AnyArray, ndim: int) -> AnyArray:
 
 def is_white(values: AnyArray) -> AnyArray:
     """Where the sensor saturated. A float image that goes on past 1 was not clipped there."""
-    return (values > WHITE) & (values < 2 - WHITE)
+    return (values > WHITE) & ~is_above_white(values)
+
+
+def is_above_white(values: AnyArray) -> AnyArray:
+    """Where a float image has recorded more than white."""
+    return values >= 2 - WHITE
 
 
 def is_black(values: AnyArray) -> AnyArray:

@@ -36,7 +36,7 @@ def weighted_deconvolution(
     shape = latent.shape[-2:]
     inverse, counts = 1 / (op.power(otf) + prior.typical), op.multiplicity(shape[1]) / (shape[0] * shape[1])
 
-    def step(state: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], None]:
+    def step(state: tuple, _: None) -> tuple[tuple, None]:
         latent, residual, pull, direction, previous = state
         downhill = jnp.conj(otf) * jnp.fft.rfft2(weight * residual) + jnp.fft.rfft2(pull)
         current = jnp.sum(counts * inverse * op.power(downhill)) + 1e-12

@@ -48,7 +48,7 @@ def save_params(path: str | os.PathLike[str], params: Any, *, overwrite: bool = 
     kind = kind_of(params)
     if kind is None:
         raise ValueError(f"a {type(params).__name__} is not the parameters of a method; save_params(path, params)")
-    tensors = {}
+    tensors: dict[str, np.ndarray] = {}
     for field, value in params._asdict().items():
         named = {f"{field}.{key}": part for key, part in value.items()} if isinstance(value, dict) else {field: value}
         tensors |= {name: np.array(part, np.float32, order="C") for name, part in named.items()}

@@ -4,6 +4,7 @@ The paper's l is `latent`, b is `canvas.blurred`, and b - K l is `residual`. The
 which is to say that b is completed there by K l.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -136,5 +137,5 @@ def run_stages(step: Callable[..., Array], params: NamedTuple, canvas: Canvas, l
 @jax.jit(static_argnames="prior")
 def solve(params: CascadeParams, canvas: Canvas, prior: PriorStep = tv_step) -> Solution:
     """The `cascade-*` methods. Colour channels are solved apart, with the same parameters."""
-    latent = run_stages(lambda *args: stage(*args, prior=prior), params, canvas, start(canvas))[0]
+    latent = run_stages(functools.partial(stage, prior=prior), params, canvas, start(canvas))[0]
     return Solution(latent, inliers_of(canvas.blurred, convolve(latent, canvas.otf), canvas.mask, canvas.noise))

@@ -34,13 +34,13 @@ class EMParams(NamedTuple):
         prior: P of eq. 14.
     """
 
-    strength: Scalar = 1.42
-    model_noise: Scalar = 0.00255
-    sigma: Scalar = 1.79
-    first_sigma: Scalar = 0.0556
-    patience: Scalar = 1.0
-    floor: Scalar = 0.004
-    curvature: Scalar = 0.342
+    strength: Scalar = 1.54
+    model_noise: Scalar = 0.00311
+    sigma: Scalar = 1.13
+    first_sigma: Scalar = 0.0485
+    patience: Scalar = 1.12
+    floor: Scalar = 0.00225
+    curvature: Scalar = 0.371
     prior: Scalar = INLIER_PRIOR
 
 

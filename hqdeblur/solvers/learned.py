@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from hqdeblur.core.arrays import is_black, is_white
+from hqdeblur.core.arrays import is_above_white, is_black, is_white
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
 from hqdeblur.core.layers import log_rms, random_weights, squash
 from hqdeblur.core.noise import noise_level
@@ -103,7 +103,7 @@ def trust(canvas: Canvas, residual: Array, scale: Array, state: State, knobs: Kn
     prior_odds = jnp.exp(4 + 2 * (knobs.inlier_odds + state.odds + clipping).clip(-20, 20))
     size = residual / (scale * jnp.exp(knobs.residual_scale + state.log_scale))
     odds = prior_odds * (1 / (1 + size**2)) ** 4
-    return canvas.mask * (1 - 1 / (1 + odds))
+    return canvas.mask * jnp.where(is_above_white(canvas.blurred), 1, 1 - 1 / (1 + odds))
 
 
 def corrections(otf: Array, residual: Array, inliers: Array, damping: Array, caution: Array) -> tuple[Array, ...]:
@@ -155,7 +155,8 @@ def stage(params: LearnedParams, canvas: Canvas, grey: Array, state: State, embe
     own, gates = maps[:3] * 0.03 * jnp.exp(knobs.own_unit), jnp.tanh(maps[3:6])
     own = grey * own.mean(0) + (1 - grey) * own[: len(bold)]
     latent = state.latent + own + (0.4 + gates[0]) * bold + (0.4 + gates[1]) * cautious
-    latent = jnp.clip(latent + 0.5 * gates[2] * jax.nn.relu(latent - 0.85), -0.5, BRIGHTEST)  # lights grow fast
+    growth = jnp.where(is_above_white(canvas.blurred), 0, 0.5 * gates[2])  # lights grow fast, unless they were measured
+    latent = jnp.clip(latent + growth * jax.nn.relu(latent - 0.85), -0.5, BRIGHTEST * jnp.maximum(canvas.blurred, 1))
 
     sizes = [log_rms(values, inliers) / 1.5 + 3 for values in (residual, residual - fit, cautious)]
     summary = jnp.stack([*sizes, 5 * (1 - inliers.mean() / (canvas.mask.mean() + 1e-9))])

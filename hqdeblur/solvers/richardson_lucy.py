@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from hqdeblur.core import operators as op
-from hqdeblur.core.arrays import Scalar
+from hqdeblur.core.arrays import Scalar, is_above_white
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
 from hqdeblur.core.outliers import total_noise
 
@@ -37,7 +37,7 @@ class RLParams(NamedTuple):
 
 
 def iterate(params: RLParams, canvas: Canvas, factor: Callable[[Array, Array], Array]) -> Array:
-    """Multiplies the latent image by `factor(blurred, latent)`, both with the background, as often as the noise allows."""
+    """Multiplies the latent image by `factor(blurred, latent)`, with the background, as often as noise allows."""
     count = params.iterations * (0.01 / total_noise(canvas)) ** params.exponent
     blurred = jnp.maximum(canvas.blurred, 0) + params.background
 
@@ -70,7 +70,9 @@ def solve(params: RLParams, canvas: Canvas) -> Solution:
 def solve_whyte(params: RLParams, canvas: Canvas) -> Solution:
     """The method `whyte`. Clipping is modelled, and dim pixels use only the data that no bright pixel reaches."""
     shape = canvas.mask.shape
-    white = params.background + jnp.where(canvas.blurred > 1.01, 1e4, 1)  # float images need not have been clipped
+    white = params.background + jnp.where(
+        is_above_white(canvas.blurred), 1e4, 1
+    )  # float images need not have been clipped
     taps = jnp.fft.irfft2(canvas.otf, shape)
     support = jnp.fft.rfft2(jnp.float32(taps > 0.01 * taps.max()))
     soften = jnp.exp(-(MARGIN**2) / 2 * op.gradient_power(shape))

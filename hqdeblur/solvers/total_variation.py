@@ -50,7 +50,7 @@ def admm(params: TVParams, canvas: Canvas, noise: Array, shrink: Callable[[Array
     noise, shape = jnp.hypot(noise, params.model_noise), canvas.mask.shape
     weight, scale = params.strength * (noise / 0.01) ** params.exponent, params.data_scale + params.data_slope * noise
 
-    def step(state: tuple[Array, ...], caution: Array) -> tuple[tuple[Array, ...], None]:
+    def step(state: tuple, caution: Array) -> tuple[tuple, None]:
         _, data, slopes = state  # each is its split variable before the shrinkage, dual included
         z = jnp.where(canvas.mask > 0, shrink(data, scale, caution), data)
         size = jnp.sqrt(op.sum_planes(slopes**2) + 1e-12)

@@ -26,7 +26,7 @@ def _view(rng: np.random.Generator, photographs: Sequence[np.ndarray], side: int
     """A part of a photograph or a drawing, at some magnification, as (H, W, 3) floats."""
     kind = rng.random()
     draw = scenes.page if kind < 0.07 else scenes.shapes if kind < 0.11 else None
-    source = draw(rng, (side, side)) if draw else photographs[rng.integers(len(photographs))]
+    source = draw(rng, (side, side)) if draw else photographs[int(rng.integers(len(photographs)))]
     least = side / min(source.shape[:2])
     zoom = max(least, rng.choice([0.6, 1, 1, 1, log_uniform(rng, 0.7, 2.2)]))
     part = source[random_window(rng, source.shape, [round(side / zoom)] * 2)]

@@ -41,11 +41,13 @@ def restore(checkpoint: Checkpoint, state: Any) -> tuple[int, Any]:
         return 0, state
     try:
         with safetensors.safe_open(checkpoint.path, "numpy") as file:
-            metadata, tree = file.metadata() or {}, jax.tree.structure(state)
+            metadata, (leaves, tree) = file.metadata() or {}, jax.tree.flatten(state)
             if metadata.get("run") != checkpoint.run:
                 raise ValueError(
                     f"{checkpoint.path} is from a run with other settings or data: delete it to start over"
                 )
-            return int(metadata["done"]), tree.unflatten(file.get_tensor(str(i)) for i in range(tree.num_leaves))
+            return int(metadata["done"]), jax.tree.unflatten(
+                tree, [file.get_tensor(str(i)) for i in range(len(leaves))]
+            )
     except safetensors.SafetensorError as error:
         raise ValueError(f"{checkpoint.path} is damaged ({error}): delete it to start over") from None

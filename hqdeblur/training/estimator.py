@@ -77,7 +77,7 @@ def best_shift(otf: Array, true_otf: Array) -> Array:
     return near[jnp.arange(2), jnp.stack(jnp.unravel_index(fine.argmax(), fine.shape))]
 
 
-def kernel_errors(kernel: Array, true_otf: Array) -> Array:
+def kernel_errors(kernel: Array, true_otf: Any) -> Array:
     """The kernel's relative squared error, and the error ratio of a Wiener filter built on it, at the best shift."""
     shape = lag_shape(kernel.shape)
     otf, slopes, count = op.transfer_function(kernel, shape), op.gradient_power(shape), op.multiplicity(shape[0])

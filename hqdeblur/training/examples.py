@@ -53,18 +53,18 @@ def synthetic(
 ) -> Source:
     """Crops of sharp grey `scenes` with a new shake each, and a noise level between the ends of `noise`.
 
-    Each fills a canvas of `side` pixels. With saturation, half of the crops are chosen to hold a light. The
-    share `wrong` of the examples come with an inexact kernel.
+    Each fills a canvas of `side` pixels. With saturation, most crops are chosen for the lights in them, where
+    the error of a whole photograph lies. The share `wrong` of the examples come with an inexact kernel.
     """
     if min(side, *(n for scene in scenes for n in scene.shape)) < 64:
         raise ValueError("training needs images, and a canvas, of at least 64 pixels a side")
 
     def source(index: int) -> Example:
         rng = np.random.default_rng([seed, index])
-        scene, kernel = scenes[rng.integers(len(scenes))], kernels.shake(rng, rng.uniform(*SPANS), softness=0.5)
-        tries = 4 if noise[1].saturation and index % 2 else 1
+        scene, kernel = scenes[int(rng.integers(len(scenes)))], kernels.shake(rng, rng.uniform(*SPANS), softness=0.5)
+        tries = 6 if noise[1].saturation and index % 8 else 1
         crops = [scene[random_window(rng, scene.shape, [side - GUARD - 1] * 2)] for _ in range(tries)]
-        crop = np.rot90(max(crops, key=lambda crop: np.quantile(crop, 0.99)), int(rng.integers(4)))
+        crop = np.rot90(max(crops, key=lambda crop: np.diff(crop > 0.92).sum()), int(rng.integers(4)))
         level = rng.uniform()
         sensor = Sensor(*(low + level * (high - low) for low, high in zip(*noise)))
         blurred, sharp = degrade(crop, kernel, sensor, rng)

@@ -18,7 +18,9 @@ def random_patches(rng: np.random.Generator, scenes: Sequence[np.ndarray], count
     """(count, 64): patches of grey `scenes`, each less its mean."""
     chosen = []
     for index, share in zip(*np.unique(rng.integers(len(scenes), size=count), return_counts=True)):
-        view = np.lib.stride_tricks.sliding_window_view(np.rot90(scenes[index], rng.integers(4)), (epll.PATCH,) * 2)
+        view = np.lib.stride_tricks.sliding_window_view(
+            np.rot90(scenes[index], int(rng.integers(4))), (epll.PATCH,) * 2
+        )
         chosen.append(view[*rng.integers(0, view.shape[:2], (share, 2)).T].reshape(share, -1))
     patches = np.concatenate(chosen)
     return patches - patches.mean(1, keepdims=True)
@@ -32,7 +34,7 @@ def fit_patches(
     totals, scatter = np.zeros(components), np.zeros((components, size, size))
     patches = random_patches(rng, scenes, count)
     # To start, patches are grouped by their contrast, and then by the direction of their edges.
-    down, across = np.gradient(patches.reshape(count, epll.PATCH, epll.PATCH), axis=(1, 2))
+    down, across = (np.gradient(patches.reshape(count, epll.PATCH, epll.PATCH), axis=axis) for axis in (1, 2))
     angle = np.angle(((across + 1j * down) ** 2).sum((1, 2)))
     band = patches.std(1).argsort().argsort() * max(1, components // 10) // count
     labels = np.lexsort((angle, band)).argsort() * components // count

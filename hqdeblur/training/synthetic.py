@@ -60,7 +60,7 @@ def kernel_pair(rng: np.random.Generator, longest: float) -> tuple[np.ndarray, n
 def make_banks(
     rng: np.random.Generator, photographs: Sequence[np.ndarray], pairs: Sequence[tuple[np.ndarray, ...]], side: int
 ) -> Banks:
-    """Frames for crops of `side` pixels, some enlarged as big photographs are, and some drawn; and the kernel `pairs`."""
+    """Frames for crops of `side` pixels, some enlarged, as big photographs are, and some drawn; and the `pairs`."""
     shape, frames = (side * 5 // 3, side * 5 // 2), []
     for photograph in photographs:
         image = Image.fromarray(photograph.swapaxes(0, 1) if len(photograph) > photograph.shape[1] else photograph)
