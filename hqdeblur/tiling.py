@@ -8,6 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -20,6 +21,7 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 Box: TypeAlias = tuple[slice, ...]
 
 TILE = 1080  # the largest canvas side, unless the kernel needs more; `learned` takes about 0.5 GB there
+AT_ONCE = 2  # tiles in flight on a device: one does not fill two CPU cores, nor hide the host's work
 FADE = 32  # pixels over which one tile gives way to the next
 
 
@@ -117,21 +119,23 @@ def solve_tiled(
     devices = tuple(jax.local_devices()[: len(tiles)])
     batches = [tiles[i : i + len(devices)] for i in range(0, len(tiles), len(devices))]
 
-    def launch(batch: list[tuple[Span, ...]]) -> Solution:
+    compiled = _compiled(solve, devices)
+
+    def run(batch: list[tuple[Span, ...]]) -> Solution:
         canvases = [canvas_of(tuple(span.read for span in spans), shape) for spans in batch]
         canvases += canvases[-1:] * (len(devices) - len(batch))
-        return _compiled(solve, devices)(params, jax.tree.map(lambda *leaves: np.stack(leaves), *canvases))
+        return jax.device_get(compiled(params, jax.tree.map(lambda *leaves: np.stack(leaves), *canvases)))
 
     size = [part.stop - part.start for part in wanted]
     latent = np.zeros((*size, math.prod(image_shape[2:])), np.float32).transpose(2, 0, 1)  # in the user's order
     total = Solution(latent, np.zeros(size, np.float32))
     progress("deblurring", 0, len(tiles))
-    running = launch(batches[0])
-    for index, batch in enumerate(batches):
-        finished = jax.device_get(running)
-        if index + 1 < len(batches):  # the devices work while the host blends
-            running = launch(batches[index + 1])
-        for spans, *answer in zip(batch, *finished):
-            _add(total, wanted, spans, Solution(*answer))
-        progress("deblurring", index * len(devices) + len(batch), len(tiles))
+    threads = ThreadPoolExecutor(AT_ONCE if len(devices) == 1 else 1)
+    try:
+        for index, (batch, finished) in enumerate(zip(batches, threads.map(run, batches))):
+            for spans, *answer in zip(batch, *finished):
+                _add(total, wanted, spans, Solution(*answer))
+            progress("deblurring", index * len(devices) + len(batch), len(tiles))
+    finally:
+        threads.shutdown(cancel_futures=True)
     return total

@@ -73,6 +73,8 @@ def test_gradients_of_every_parameter_match_finite_differences():
         jax.value_and_grad(lambda p: ((cascade.stage(p, canvas, canvas.blurred) - canvas.blurred) * probe).sum())
     )
     for name, slope in both(params)[1]._asdict().items():
+        if name == "clipping":  # a switch
+            continue
         step = (0.5 if "rbf" in name else 0.02) * slope / np.linalg.norm(slope)
         up, down = (both(params._replace(**{name: getattr(params, name) + s}))[0] for s in (step, -step))
         assert (up - down) / 2 == pytest.approx(np.vdot(slope, step), rel=0.03), name

@@ -18,7 +18,7 @@ def test_the_e_step_is_equation_16():
 def test_the_m_step_is_the_dense_minimiser_of_equation_18():
     rng, shape = np.random.default_rng(0), (6, 7)
     (blurred, latent, inliers), kernel = rng.random((3, 1, *shape), "f4"), rng.random((3, 3), "f4") / 4
-    weights = 0.01 * em.prior_weights(latent, 0.05, 0.0)
+    weights = em.prior_weights(latent, 0.01, 0.05, 0.0)
     blur = dense(lambda x: ndimage.convolve(x, kernel, mode="wrap"), shape)
     slopes = dense(lambda x: [np.roll(x, -1, axis) - x for axis in (0, 1)], shape)
     omega = 0.01 * np.hypot(slopes @ latent.ravel(), 0.05) ** (0.8 - 2)

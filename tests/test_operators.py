@@ -39,7 +39,7 @@ def test_adjoints(shape, kernel_shape):
         (em.derivatives, em.derivatives_adjoint),
         (lambda x: filters.apply_filters(x, bank), lambda y: filters.filters_adjoint(y, bank)),
     ]:
-        result = forward(image)
+        result = np.asarray(forward(image))
         other = np.random.default_rng(1).standard_normal(result.shape, "f4")
         assert np.vdot(result, other) == pytest.approx(np.vdot(image, adjoint(other)), abs=2e-4, rel=1e-5)
 

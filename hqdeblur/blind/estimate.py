@@ -1,6 +1,7 @@
 """From a photograph to its kernel and a verdict: where to look, which candidates to follow, and which to trust."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -21,7 +22,7 @@ SMALLEST = 24  # pixels a side, below which nothing is estimated
 JUDGED_SPAN = 30  # candidates are compared at the first level where one is this long, and a long winner goes on alone
 SHARP_WIDTH = 1.1  # the deviation, in pixels, of the softness that any lens leaves
 LEAST_SHARPENING = 0.15  # the logarithm of the gain in gradient energy below which a kernel changes nothing
-LEAST_GAIN = 0.3  # predicted dB
+LEAST_GAIN = 0.8  # predicted dB, of which denoising alone gives a part
 
 
 class Estimate(NamedTuple):
@@ -89,6 +90,29 @@ def _framed(kernel: np.ndarray, size: int | None) -> np.ndarray:
     return levels.centred(whole, next(side for side in sides if kernels.reframe(whole, (side, side)).sum() > 0.995))
 
 
+def choose(
+    pyramid: Callable[[float], levels.Level], bound: float, tick: Callable[[], None]
+) -> tuple[Candidate, Status]:
+    """The default estimator's best candidate, and the verdict on it."""
+    harmless = np.zeros(0, bool)
+
+    def rate(level: levels.Level, candidates: list[Candidate]) -> np.ndarray:
+        nonlocal harmless
+        features = judge.evidence(level, candidates)
+        harmless = np.array([width(each.kernel) < SHARP_WIDTH for each in candidates]) | (
+            features[:, 0] < LEAST_SHARPENING
+        )
+        return np.where(harmless, LEAST_GAIN, judge.predicted_gain(shipped("judge"), features))  # as doing nothing is
+
+    candidates, gains = compete(descent.learned_fit(shipped("estimator")), pyramid, bound, rate, tick)
+    best = int(gains.argmax())
+    if not harmless[best]:
+        return candidates[best], Status.UNTRUSTED_KERNEL if gains[best] < LEAST_GAIN else Status(0)
+    if harmless[0]:
+        return candidates[best], Status.NO_BLUR
+    return candidates[int(np.where(harmless, -np.inf, gains).argmax())], Status.UNTRUSTED_KERNEL
+
+
 def estimate(
     image: np.ndarray, ignored: np.ndarray | None, gain: float, size: int | None, method: str, progress: Progress
 ) -> Estimate:
@@ -101,37 +125,23 @@ def estimate(
     if min(finest.mask.shape) < SMALLEST or seen.size < SMALLEST**2:
         return Estimate(delta, Status.UNTRUSTED_KERNEL)
     bound = size or min(LONGEST, SHARE * min(finest.mask.shape))
-    scales, status = levels.scales(bound), Status(0)
-    pyramid, ticks = functools.cache(functools.partial(levels.shrink, finest)), iter(range(len(scales) + 1))
+    scales = levels.scales(bound)
+    pyramid, ticks = functools.cache(functools.partial(levels.shrink, finest)), itertools.count()
 
     def tick() -> None:
         progress("finding the blur", next(ticks), len(scales))
 
-    def rate(level: levels.Level, candidates: list[Candidate]) -> np.ndarray:
-        features.append(judge.evidence(level, candidates))
-        return np.asarray(judge.predicted_gain(shipped("judge"), features[-1]))
-
-    features: list[np.ndarray] = []
     tick()
     if method == "fergus":
-        fit, best, remaining = (
-            descent.fergus_fit(fergus.PRIORS),
-            Candidate(levels.PLAIN, levels.first_kernel(), scales[0]),
-            scales,
+        fit, status = descent.fergus_fit(fergus.PRIORS), Status(0)
+        best = descent.advance(
+            fit, pyramid(scales[0]), Candidate(levels.PLAIN, levels.first_kernel(), scales[0]), bound
         )
     else:
-        fit = descent.learned_fit(shipped("estimator"))
-        candidates, gains = compete(fit, pyramid, bound, rate, tick)
-        best, sharpening = candidates[gains.argmax()], features[-1][gains.argmax(), 0]
-        remaining = [scale for scale in scales if scale > 1.01 * best.scale]
-        if gains.max() < LEAST_GAIN:
-            status = Status.UNTRUSTED_KERNEL
-        doubtful_but_small = status and min(width(candidate.kernel) for candidate in candidates) < SHARP_WIDTH
-        if best.scale == 1 and (
-            width(best.kernel) < SHARP_WIDTH or sharpening < LEAST_SHARPENING or doubtful_but_small
-        ):
-            return Estimate(delta, Status.NO_BLUR)
-    for scale in remaining:
+        fit, (best, status) = descent.learned_fit(shipped("estimator")), choose(pyramid, bound, tick)
+    if status & Status.NO_BLUR:
+        return Estimate(delta, status)
+    for scale in scales[scales.index(best.scale) + 1 :]:
         best = descent.advance(fit, pyramid(scale), best, bound)
         tick()
     if descent.span(best) > bound:

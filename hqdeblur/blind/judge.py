@@ -67,9 +67,12 @@ def _trial(level: levels.Level, kernel: Array, margin: Array) -> Array:
     latent, residual = jax.lax.scan(round_, (blurred, jnp.zeros(shape)), 0.4 ** jnp.arange(ROUNDS))[0]
     energy, misfit = op.sum_planes(op.gradient(latent) ** 2) / 2, usable * residual**2 / noise
     darker = jax.nn.relu(weighing.local_minimum(blurred, 4 * margin) - latent)
-    terms = [energy, jnp.sqrt(energy), energy**0.25, jnp.log1p(misfit), misfit, darker + 1e-4]
+    flat = 1 / (jax.nn.relu(weighing.smooth(op.sum_planes((gain * slopes) ** 2), margin / 3)) + 4 * noise + 1e-4)
+    spectrum = op.power(jnp.fft.rfft2(op.gradient(latent) * counted))
+    spectrum = op.sum_planes(spectrum) / (spectrum.mean() + 1e-12)
+    terms = [energy, jnp.sqrt(energy), energy**0.25, jnp.log1p(misfit), misfit, darker + 1e-4, flat * jnp.sqrt(energy)]
     means = jnp.stack([jnp.sum(counted * term) / (counted.sum() + 1) for term in terms])
-    return jnp.log(jnp.append(means, jnp.sqrt(noise)) + 1e-6)
+    return jnp.log(jnp.concatenate([means, jnp.stack([jnp.mean(spectrum**2), jnp.sqrt(noise)])]) + 1e-6)
 
 
 def likeness(first: np.ndarray, second: np.ndarray) -> float:
@@ -86,6 +89,13 @@ def _form(kernel: np.ndarray) -> list[float]:
     return [np.log(np.sum(kernel**2)), np.log(max(kernels.extent(kernel, 0.9)) + 1), connected, smoothness]
 
 
+def rivals(candidate: Candidate, candidates: Sequence[Candidate]) -> list[float]:
+    """How much longer a kernel is than the shortest candidate, and how like it is to the light streaks, if any."""
+    lengths = [np.log(max(kernels.extent(each.kernel, 0.9)) + 1) for each in (candidate, *candidates)]
+    streaks = [each.kernel for each in candidates if each.trail is not None and each is not candidate]
+    return [lengths[0] - min(lengths), likeness(candidate.kernel, streaks[0]) - 0.7 if streaks else 0.0]
+
+
 def evidence(level: levels.Level, candidates: Sequence[Candidate]) -> np.ndarray:
     """A row of features for each candidate, all at the scale of `level` and measured on one window of it."""
     span = min(GRID[1], max(max(kernels.extent(candidate.kernel)) for candidate in candidates) + 4)
@@ -100,16 +110,9 @@ def evidence(level: levels.Level, candidates: Sequence[Candidate]) -> np.ndarray
         others = [likeness(kernel, other.kernel) for other in candidates if other is not candidate]
         agreement = np.log(1.01 - np.array([likeness(kernel, candidate.earlier), max(others, default=0.9)]))
         sparsity = [change[1] - change[0] / 2, change[2] - change[1] / 2]
+        trial = [change[0], *sparsity, *change[3:]]
+        history = [*agreement, *np.log(candidate.doubts)]
         rows.append(
-            [
-                change[0],
-                *sparsity,
-                *change[3:],
-                *_form(kernel),
-                *agreement,
-                *np.log(candidate.doubts),
-                *setting,
-                candidate.trail is not None,
-            ]
+            [*trial, *_form(kernel), *history, *setting, candidate.trail is not None, *rivals(candidate, candidates)]
         )
     return np.nan_to_num(np.array(rows, np.float32))

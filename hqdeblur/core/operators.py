@@ -84,9 +84,9 @@ def neighbours(image: AnyArray, axis: int) -> tuple[Array, Array, Array]:
 def median_filter(image: AnyArray) -> Array:
     """The median of three across, then of three down: a cheap 3x3 filter that removes impulses."""
     for axis in (-1, -2):
-        a, b, c = neighbours(image, axis)
+        a, b, c = neighbours(jax.lax.optimization_barrier(image), axis)  # or XLA computes its input nine times
         image = jnp.maximum(jnp.minimum(a, b), jnp.minimum(jnp.maximum(a, b), c))
-    return image
+    return jax.lax.optimization_barrier(image)
 
 
 @jax.jit

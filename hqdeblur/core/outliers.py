@@ -3,12 +3,10 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import logit
-from jax.scipy.stats import norm
 
 from hqdeblur.core.arrays import AnyArray, is_black, is_white
 from hqdeblur.core.canvas import Canvas
-from hqdeblur.core.operators import median_filter
+from hqdeblur.core.operators import convolve, median_filter
 
 INLIER_PRIOR = 0.9  # Cho et al. 2011
 SIGMA = 5 / 255  # the same; it covers errors of the kernel as well as noise
@@ -27,7 +25,8 @@ def inlier_probability(
     [1.0, 0.0, 0.0]
     """
     in_range = ((reblurred >= 0) | (blurred < 0)) & ((reblurred <= 1) | (blurred > 1))
-    return in_range * jax.nn.sigmoid(norm.logpdf(blurred - reblurred, scale=sigma) + logit(prior))
+    inlier = prior * jnp.exp(-0.5 * ((blurred - reblurred) / sigma) ** 2) / (sigma * (2 * jnp.pi) ** 0.5)
+    return in_range * inlier / (inlier + 1 - prior)
 
 
 def inliers_of(blurred: AnyArray, reblurred: AnyArray, mask: AnyArray, noise: AnyArray) -> Array:
@@ -40,3 +39,10 @@ def total_noise(canvas: Canvas) -> Array:
     difference = canvas.blurred - median_filter(canvas.blurred)
     impulses = canvas.mask * ((is_white(canvas.blurred) | is_black(canvas.blurred)) & (abs(difference) > 0.1))
     return jnp.sqrt(canvas.noise**2 + (impulses * difference**2).mean() / (canvas.mask.mean() + 1e-9))
+
+
+def clipped_residual(canvas: Canvas, latent: Array, clipping: AnyArray = True) -> Array:
+    """b - K l on the observed pixels. With `clipping`, it is 0 where the sensor's range explains the difference."""
+    residual = canvas.blurred - convolve(latent, canvas.otf)
+    explained = (is_white(canvas.blurred) & (residual < 0)) | (is_black(canvas.blurred) & (residual > 0))
+    return canvas.mask * jnp.where(explained & clipping, 0.0, residual)

@@ -16,7 +16,7 @@ from hqdeblur.core import shrinkage
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
 from hqdeblur.core.filters import apply_filters, filters_adjoint, filters_power, shrink_each, unit_filters
 from hqdeblur.core.operators import convolve, gradient, gradient_adjoint, gradient_power, power
-from hqdeblur.core.outliers import inliers_of
+from hqdeblur.core.outliers import clipped_residual, inliers_of
 
 STAGES, FILTERS = 20, 8
 THRESHOLD = 0.025  # 1 / gamma in eq. 8, which the paper does not give
@@ -37,6 +37,7 @@ class CascadeParams(NamedTuple):
         filter_rbf: (T, Nf, 53), pi_i. Nf may be 0.
         filters: (T, Nf, 8), f_i on the DCT basis.
         noise_exponent: (T,), the power of the noise level that lambda is scaled by. It is 0 in the paper.
+        clipping: (T,), 1 if residuals that clipping explains are dropped before the shrinkage. It is 0 in the paper.
     """
 
     log_lambda: Array
@@ -46,6 +47,7 @@ class CascadeParams(NamedTuple):
     filter_rbf: Array
     filters: Array
     noise_exponent: Array
+    clipping: Array
 
 
 # A prior step replaces the prior by |P l - u|^2 near the present l. It returns P'(u - P l) and the eigenvalues of P'P.
@@ -62,6 +64,7 @@ def _with_shrinkage(targets: Array, weight: Array, filters: int) -> CascadeParam
         filter_rbf=jnp.repeat(rbf[:, None], filters, 1),
         filters=jnp.tile(jnp.eye(filters, 8), (stages, 1, 1)),
         noise_exponent=jnp.zeros(stages, jnp.float32),
+        clipping=jnp.zeros(stages, jnp.float32),
     )
 
 
@@ -118,7 +121,7 @@ def stage(params: CascadeParams, canvas: Canvas, latent: Array, prior: PriorStep
     """One stage, with that stage's parameters: eq. 11, 12, 8 and 10."""
     loudness = jnp.log(jnp.hypot(canvas.noise, MODEL_NOISE) / USUAL_NOISE)
     params = params._replace(log_lambda=params.log_lambda + params.noise_exponent * loudness)
-    residual = canvas.mask * (canvas.blurred - convolve(latent, canvas.otf))
+    residual = clipped_residual(canvas, latent, params.clipping > 0)
     z, v = shrink_residual(params, residual), shrink_responses(params, residual)
     return solve_latent(params, canvas.otf, latent, residual, z, v, prior(params, latent))
 

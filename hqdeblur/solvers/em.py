@@ -3,6 +3,7 @@
 The paper's l is `latent`, b is `canvas.blurred`, and E[r] is `inliers`.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -44,41 +45,35 @@ class EMParams(NamedTuple):
     prior: Scalar = INLIER_PRIOR
 
 
-def derivatives(image: Array) -> Array:
-    """The two first derivatives of an image and its three second ones, stacked on a new first axis."""
+def derivatives(image: Array) -> list[Array]:
+    """The two first derivatives of an image and its three second ones."""
     at = op.shifts(image)
-    second = [
-        at[1, 0] - 2 * image + at[-1, 0],
-        at[0, 1] - 2 * image + at[0, -1],
-        at[1, 1] - at[1, 0] - at[0, 1] + image,
-    ]
-    return jnp.stack([at[1, 0] - image, at[0, 1] - image, *second])
+    down, across = at[1, 0] - image, at[0, 1] - image
+    return [down, across, down - image + at[-1, 0], across - image + at[0, -1], at[1, 1] - at[1, 0] - across]
 
 
-def derivatives_adjoint(fields: Array) -> Array:
+def derivatives_adjoint(fields: Sequence[Array]) -> Array:
     """The adjoint of `derivatives`."""
-    at = op.shifts(fields)
-    down = at[-1, 0][0] - fields[0] + at[1, 0][2] - 2 * fields[2] + at[-1, 0][2]
-    across = at[0, -1][1] - fields[1] + at[0, 1][3] - 2 * fields[3] + at[0, -1][3]
-    return down + across + at[-1, -1][4] - at[-1, 0][4] - at[0, -1][4] + fields[4]
+    down = fields[0] + fields[2] - jnp.roll(fields[2], -1, -2) + jnp.roll(fields[4], 1, -1) - fields[4]
+    return op.gradient_adjoint((down, fields[1] + fields[3] - jnp.roll(fields[3], -1, -1)))
 
 
 @jax.jit
-def prior_weights(latent: Array, floor: Scalar, curvature: Scalar) -> Array:
-    """omega^h and omega^v of eq. 18, |derivative|^(alpha - 2), for each of `derivatives`."""
-    orders = jnp.stack([1, 1, curvature, curvature, curvature]).reshape(5, *[1] * latent.ndim)
-    return orders * jnp.exp((EXPONENT - 2) / 2 * jnp.log(derivatives(latent) ** 2 + floor**2))
+def prior_weights(latent: Array, strength: Scalar, floor: Scalar, curvature: Scalar) -> list[Array]:
+    """lambda omega of eq. 18, with omega = |derivative|^(alpha - 2), for each of `derivatives`."""
+    factors = [strength] * 2 + [strength * curvature] * 3
+    return [f * jnp.exp((EXPONENT / 2 - 1) * jnp.log(d**2 + floor**2)) for f, d in zip(factors, derivatives(latent))]
 
 
 @jax.jit(static_argnames="steps")
-def m_step(canvas: Canvas, latent: Array, inliers: Array, weights: Array, steps: int = CG_STEPS) -> Array:
+def m_step(canvas: Canvas, latent: Array, inliers: Array, weights: Sequence[Array], steps: int = CG_STEPS) -> Array:
     """Eq. 18: lowers sum inliers (b - k * l)^2 + sum weights (derivatives of l)^2 by CG, from `latent`.
 
     The preconditioner is the same problem with even weights, which an FFT solves.
     """
-    slopes, typical = op.gradient_power(latent.shape[-2:]), weights.mean((1, 2, 3))
+    slopes, typical = op.gradient_power(latent.shape[-2:]), jnp.stack([weight.mean() for weight in weights])
     even = typical[:2].mean() * slopes + typical[2:].mean() * slopes**2 + 1e-6
-    prior = Quadratic(lambda image: derivatives_adjoint(weights * derivatives(image)), even)
+    prior = Quadratic(lambda image: derivatives_adjoint([w * d for w, d in zip(weights, derivatives(image))]), even)
     return weighted_deconvolution(canvas.blurred, canvas.otf, inliers, prior, latent, steps)[0]
 
 
@@ -87,7 +82,8 @@ def e_step(params: EMParams, canvas: Canvas, latent: Array, caution: Array | flo
     reblurred = op.convolve(latent, canvas.otf)
     reblurred = jnp.where(is_black(canvas.blurred), reblurred, jnp.maximum(reblurred, 0))
     sigma = params.sigma * jnp.hypot(canvas.noise, params.model_noise) + params.first_sigma * caution
-    sigma += params.patience * caution**0.3 * abs(op.median_filter(canvas.blurred - reblurred))
+    sigma, patience = jax.lax.optimization_barrier((sigma, params.patience * caution**0.3))  # once, not for each pixel
+    sigma += patience * abs(op.median_filter(canvas.blurred - reblurred))
     return canvas.mask * inlier_probability(canvas.blurred, reblurred, sigma, params.prior)
 
 
@@ -98,8 +94,10 @@ def solve(params: EMParams, canvas: Canvas) -> Solution:
 
     def round_(latent: Array, caution: Array) -> tuple[Array, None]:
         inliers = e_step(params, canvas, latent, caution)
-        weights = prior_weights(latent, params.floor + 0.05 * caution, params.curvature)
-        return m_step(canvas, latent, inliers, params.strength * (noise + 0.03 * caution) ** 2 * weights), None
+        weights = prior_weights(
+            latent, params.strength * (noise + 0.03 * caution) ** 2, params.floor + 0.05 * caution, params.curvature
+        )
+        return m_step(canvas, latent, inliers, weights), None
 
     latent = jax.lax.scan(round_, first_guess(canvas.blurred, canvas.mask), 0.7 ** jnp.arange(ROUNDS))[0]
     return Solution(latent, e_step(params, canvas, latent, 0.1).mean(0))

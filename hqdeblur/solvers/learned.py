@@ -19,6 +19,7 @@ from hqdeblur.core.canvas import Canvas, Solution, first_guess
 from hqdeblur.core.layers import log_rms, random_weights, squash
 from hqdeblur.core.noise import noise_level
 from hqdeblur.core.operators import convolve, neighbours, power
+from hqdeblur.core.outliers import clipped_residual
 from hqdeblur.core.unet import empty_memory, init_unet, unet
 
 COLOUR_FEATURES = 5  # groups of three input planes; one more plane marks the observed and the clipped pixels
@@ -88,13 +89,6 @@ def control(weights: dict[str, Array], embedding: Array, facts: Array) -> tuple[
     code = jax.nn.silu(facts @ weights["first"] + embedding)
     code = jax.nn.silu(code @ weights["second"]) + code
     return code, Knobs(*3 * jnp.tanh(code @ weights["knobs"] / 3))
-
-
-def clipped_residual(canvas: Canvas, latent: Array) -> Array:
-    """b - K l on the observed pixels, and 0 where clipping explains the difference."""
-    residual = canvas.blurred - convolve(latent, canvas.otf)
-    explained = (is_white(canvas.blurred) & (residual < 0)) | (is_black(canvas.blurred) & (residual > 0))
-    return canvas.mask * jnp.where(explained, 0.0, residual)
 
 
 def trust(canvas: Canvas, residual: Array, scale: Array, state: State, knobs: Knobs) -> Array:

@@ -46,6 +46,7 @@ def define_flags() -> flags.FlagValues:
     count("stages", 1, "Stages of a new cascade, csf or learned model; components of a new epll model.")
     flags.DEFINE_integer("filters", cascade.FILTERS, "Nf, a new cascade's filters.", 0, 8, flag_values=values)
     flags.DEFINE_bool("shared", False, "Give all stages the same parameters.", flag_values=values)
+    flags.DEFINE_bool("clipping", False, "Have a new cascade drop the residuals of clipped lights.", flag_values=values)
     count("examples", 1, "Examples that L-BFGS sees, or photographs that a judge is fitted on.")
     count("iterations", 1, "Iterations of L-BFGS for each stage.")
     count("steps", 0, "Steps over all parameters at once. For cascade and csf, 0 leaves L-BFGS alone.")
@@ -92,7 +93,7 @@ def _train_stagewise(model: str, options: flags.FlagValues, report: Report, chec
     elif from_paper:
         params = cascade.paper_start(*sizes)
     else:
-        params = _start(options, "cascade", lambda: stagewise.start_for(source, *sizes))
+        params = _start(options, "cascade", lambda: stagewise.start_for(source, *sizes, clipping=options.clipping))
     chosen = _given(
         examples=options.examples,
         iterations=options.iterations,

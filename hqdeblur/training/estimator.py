@@ -107,9 +107,12 @@ _run, _gradient, _prepare = jax.jit(loss), jax.jit(jax.grad(loss, has_aux=True))
 def descent(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> Generator[Task, Any, None]:
     """For ever, the tasks of one photograph after another. It is sent each task's last state and errors."""
     while True:
-        span = 0 if rng.random() < 0.04 else rng.uniform(4, 18) if rng.random() < 0.45 else rng.uniform(14, 36)
+        span = 0 if rng.random() < 0.06 else rng.uniform(4, 16) if rng.random() < 0.45 else rng.uniform(14, 36)
         shot = shoot(rng, photographs, int(rng.integers(220, 320)), span)
-        finest, bound = levels.finest_level(shot.blurred), min(max(span, 6) * 2 ** rng.uniform(0.2, 1), 47)
+        finest, bound = (
+            levels.finest_level(shot.blurred),
+            rng.uniform(max(1.2 * span, 8) if rng.random() < 0.25 else 45, 60),
+        )
         candidate = Candidate(rng.choice(levels.likely_scenes(finest)), levels.first_kernel(), levels.scales(bound)[0])
         for scale in levels.scales(bound):
             problem, kernel = pose(levels.shrink(finest, scale), candidate, bound, GRIDS, ENOUGH)

@@ -28,8 +28,9 @@ Source: TypeAlias = Callable[[int], Example]
 
 
 def score(latent: jax.Array, example: Example) -> jax.Array:
-    """The PSNR of a latent image on the observed pixels. A light may be any amount above white."""
-    return psnr(jnp.where(example.sharp >= 1, jnp.minimum(latent, 1), latent), example.sharp, example.canvas.mask)
+    """The PSNR of a latent image on the observed pixels. What `deblur` would clip away counts for little."""
+    shown = jnp.clip(latent, 0, 1)
+    return psnr(shown + 0.05 * (example.sharp < 1) * (latent - shown), example.sharp, example.canvas.mask)
 
 
 def batch(source: Source, indices: Iterable[int]) -> Example:
@@ -53,8 +54,8 @@ def synthetic(
 ) -> Source:
     """Crops of sharp grey `scenes` with a new shake each, and a noise level between the ends of `noise`.
 
-    Each fills a canvas of `side` pixels. With saturation, most crops are chosen for the lights in them, where
-    the error of a whole photograph lies. The share `wrong` of the examples come with an inexact kernel.
+    Each fills a canvas of `side` pixels. With saturation, a third of the crops are chosen for the lights in them.
+    The share `wrong` of the examples come with an inexact kernel.
     """
     if min(side, *(n for scene in scenes for n in scene.shape)) < 64:
         raise ValueError("training needs images, and a canvas, of at least 64 pixels a side")
@@ -62,7 +63,7 @@ def synthetic(
     def source(index: int) -> Example:
         rng = np.random.default_rng([seed, index])
         scene, kernel = scenes[int(rng.integers(len(scenes)))], kernels.shake(rng, rng.uniform(*SPANS), softness=0.5)
-        tries = 6 if noise[1].saturation and index % 8 else 1
+        tries = 3 if noise[1].saturation and index % 3 == 0 else 1
         crops = [scene[random_window(rng, scene.shape, [side - GUARD - 1] * 2)] for _ in range(tries)]
         crop = np.rot90(max(crops, key=lambda crop: np.diff(crop > 0.92).sum()), int(rng.integers(4)))
         level = rng.uniform()

@@ -17,7 +17,8 @@ from hqdeblur.training.camera import shoot
 from hqdeblur.training.networks import Report
 from hqdeblur.weights import shipped
 
-SIDE, MOST_CANDIDATES, FEATURES, HIDDEN = 256, 4, 18, 8
+SIDE, MOST_CANDIDATES, FEATURES, HIDDEN = 256, 4, 22, 8
+DECAY = 10.0  # of the weights; chosen by cross-validation
 GAINS = (-3.0, 6.0)  # dB; past these, only the sign matters
 
 
@@ -53,7 +54,7 @@ def fit(table: np.ndarray, seed: int = 0) -> judge.JudgeParams:
         error = present * (judge.predicted_gain(judge.JudgeParams(*scaling, *weights), jnp.asarray(features)) - gains)
         within = present * (error - error.sum(1, keepdims=True) / present.sum(1, keepdims=True))
         decay = sum(jnp.sum(weights[index] ** 2) for index in (0, 1, 3))
-        return jnp.sum(optax.huber_loss(error) + 3 * optax.huber_loss(within, delta=0.5)) + 3 * decay
+        return jnp.sum(optax.huber_loss(error) + 3 * optax.huber_loss(within, delta=0.5)) + DECAY * decay
 
     optimiser = optax.adam(optax.cosine_decay_schedule(0.03, 1500))
 

@@ -34,7 +34,7 @@ def fit_patches(
     totals, scatter = np.zeros(components), np.zeros((components, size, size))
     patches = random_patches(rng, scenes, count)
     # To start, patches are grouped by their contrast, and then by the direction of their edges.
-    down, across = (np.gradient(patches.reshape(count, epll.PATCH, epll.PATCH), axis=axis) for axis in (1, 2))
+    down, across = np.array(np.gradient(patches.reshape(count, epll.PATCH, epll.PATCH), axis=(1, 2)))
     angle = np.angle(((across + 1j * down) ** 2).sum((1, 2)))
     band = patches.std(1).argsort().argsort() * max(1, components // 10) // count
     labels = np.lexsort((angle, band)).argsort() * components // count

@@ -51,8 +51,8 @@ def _without_filters(params: cascade.CascadeParams, canvas: Any, latent: Array) 
 # The threshold is not in the paper's Omega. Greedy training lets it run off, which leaves a quadratic prior.
 CASCADE = Model(
     cascade.stage,
-    cascade.CascadeParams(*(1.0, 1.0, 0.0, 10.0, 10.0, 0.3, 0.0)),  # type: ignore[arg-type]
-    cascade.CascadeParams(*(1.0, 6.0, 1.0, 6.0, 6.0, 0.5, 0.0)),  # type: ignore[arg-type]
+    cascade.CascadeParams(*(1.0, 1.0, 0.0, 10.0, 10.0, 0.3, 0.0, 0.0)),  # type: ignore[arg-type]
+    cascade.CascadeParams(*(1.0, 6.0, 1.0, 6.0, 6.0, 0.5, 0.0, 0.0)),  # type: ignore[arg-type]
     _without_filters,
 )
 CSF = Model(
@@ -85,13 +85,16 @@ class Settings(NamedTuple):
     carry: bool = False
 
 
-def start_for(source: Source, stages: int, filters: int) -> cascade.CascadeParams:
+def start_for(source: Source, stages: int, filters: int, clipping: bool = False) -> cascade.CascadeParams:
     """A `lorentzian_start` that suits the noise in the first examples. If that noise varies, lambda follows it."""
     low, noise, high = np.quantile(batch(source, range(32)).canvas.noise, [0.1, 0.5, 0.9]).tolist()
-    start = cascade.lorentzian_start((0.3, min(0.02 + 5 * noise, 0.3)), (0.4, min(4 * noise, 0.4)), stages, filters)
+    scales = (1.0, 0.2) if clipping else (0.3, min(0.02 + 5 * noise, 0.3))  # around lights, large residuals are real
+    start = cascade.lorentzian_start(scales, (0.4, min(4 * noise, 0.4)), stages, filters)
     exponent = NOISE_EXPONENT if high > max(1.5 * low, 2 * cascade.MODEL_NOISE) else 0.0
     usual = start.log_lambda - exponent * np.log(np.hypot(noise, cascade.MODEL_NOISE) / cascade.USUAL_NOISE)
-    return start._replace(log_lambda=usual, noise_exponent=start.noise_exponent + exponent)
+    return start._replace(
+        log_lambda=usual, noise_exponent=start.noise_exponent + exponent, clipping=start.clipping + clipping
+    )
 
 
 def _moved(params: Any, units: Any, offset: Any) -> Any:
