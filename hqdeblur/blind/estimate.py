@@ -22,7 +22,7 @@ SMALLEST = 24  # pixels a side, below which nothing is estimated
 JUDGED_SPAN = 30  # candidates are compared at the first level where one is this long, and a long winner goes on alone
 SHARP_WIDTH = 1.1  # the deviation, in pixels, of the softness that any lens leaves
 LEAST_SHARPENING = 0.15  # the logarithm of the gain in gradient energy below which a kernel changes nothing
-LEAST_GAIN = 0.8  # predicted dB, of which denoising alone gives a part
+LEAST_GAIN = 0.6  # predicted dB, of which denoising alone gives a part
 
 
 class Estimate(NamedTuple):
