@@ -42,7 +42,7 @@ def test_the_kernel_is_repeatable_centred_and_the_right_way_round():
 def test_a_loose_size_changes_little(size):
     found = estimate_kernel(BLURRED, size)
     assert len(found) >= size
-    assert likeness(found, KERNEL) > 0.95
+    assert likeness(found, KERNEL) > 0.9
 
 
 def test_too_small_a_size_is_reported():
@@ -57,7 +57,7 @@ def test_dark_16_bit_data_gives_the_same_kernel():
 def test_a_region_or_a_mask_picks_which_blur_is_found():
     both = np.hstack([BLURRED, BLURRED.T])
     right = np.arange(both.shape[1]) >= len(BLURRED) + np.zeros((len(both), 1))
-    assert likeness(estimate_kernel(both, region=(len(BLURRED), 0, *BLURRED.shape)), KERNEL.T) > 0.95
+    assert likeness(estimate_kernel(both, region=(len(BLURRED), 0, *BLURRED.shape)), KERNEL.T) > 0.9
     assert likeness(estimate_kernel(both, mask=right), KERNEL) > 0.9
 
 

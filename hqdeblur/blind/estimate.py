@@ -22,7 +22,7 @@ SMALLEST = 24  # pixels a side, below which nothing is estimated
 JUDGED_SPAN = 30  # candidates are compared at the first level where one is this long, and a long winner goes on alone
 SHARP_WIDTH = 1.1  # the deviation, in pixels, of the softness that any lens leaves
 LEAST_SHARPENING = 0.15  # the logarithm of the gain in gradient energy below which a kernel changes nothing
-LEAST_GAIN = 0.6  # predicted dB, of which denoising alone gives a part
+LEAST_GAIN = 0.8  # predicted dB, of which denoising alone gives a part
 
 
 class Estimate(NamedTuple):
@@ -77,10 +77,14 @@ def compete(
     return candidates, gains
 
 
-def width(kernel: np.ndarray) -> float:
-    """The deviation along the kernel's longest axis, with its faintest entries left out."""
+def width(kernel: np.ndarray, level: levels.Level) -> float:
+    """The kernel's deviation along its longest axis, or less if the level has few edges that would show that."""
     places, weights = np.indices(kernel.shape).reshape(2, -1), np.maximum(kernel - 0.02 * kernel.max(), 0).ravel()
-    return float(np.sqrt(max(np.linalg.eigvalsh(np.cov(places, aweights=weights, bias=True))[-1], 0)))
+    spread = np.cov(places, aweights=weights, bias=True)
+    slopes = np.reshape(np.gradient(level.grey[::2, ::2]), (2, -1))
+    edges = slopes @ slopes.T
+    across_edges = 2 * np.sum(spread * edges) / (np.trace(edges) + 1e-12)
+    return float(np.sqrt(max(min(np.linalg.eigvalsh(spread)[-1], across_edges), 0)))
 
 
 def _framed(kernel: np.ndarray, size: int | None) -> np.ndarray:
@@ -99,7 +103,7 @@ def choose(
     def rate(level: levels.Level, candidates: list[Candidate]) -> np.ndarray:
         nonlocal harmless
         features = judge.evidence(level, candidates)
-        harmless = np.array([width(each.kernel) < SHARP_WIDTH for each in candidates]) | (
+        harmless = np.array([width(each.kernel, level) < SHARP_WIDTH for each in candidates]) | (
             features[:, 0] < LEAST_SHARPENING
         )
         return np.where(harmless, LEAST_GAIN, judge.predicted_gain(shipped("judge"), features))  # as doing nothing is

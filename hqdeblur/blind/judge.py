@@ -1,6 +1,6 @@
 """Predicts, without the truth, how many dB deblurring with a kernel will gain.
 
-The prediction chooses among candidate kernels, and keeps a bad one from being used. It is a small model, fitted on
+The prediction chooses among candidate kernels, and keeps a bad one from being used. It is a linear model, fitted on
 generated photographs, of what a sparse deconvolution with the kernel looks like and of how the kernel was reached.
 """
 
@@ -17,6 +17,7 @@ from hqdeblur import kernels
 from hqdeblur.blind import levels, weighing, windows
 from hqdeblur.blind.descent import Candidate
 from hqdeblur.core import operators as op
+from hqdeblur.core.arrays import AnyArray
 from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
 
 GRID = (360, 63)
@@ -25,26 +26,17 @@ CONTRAST = 0.04
 
 
 class JudgeParams(NamedTuple):
-    """The mean and deviation of each of `evidence`'s columns, a linear term, and one hidden layer."""
+    """The mean, deviation and weight of each of `evidence`'s columns, and the gain that is expected at the means."""
 
-    mean: Array
-    deviation: Array
-    linear: Array
-    hidden: Array
-    hidden_bias: Array
-    output: Array
-    output_bias: Array
+    mean: AnyArray
+    deviation: AnyArray
+    weights: AnyArray
+    offset: AnyArray
 
 
-def predicted_gain(params: JudgeParams, features: np.ndarray | Array) -> np.ndarray | Array:
+def predicted_gain(params: JudgeParams, features: AnyArray) -> AnyArray:
     """The gain in dB for each row of `evidence`."""
-    xp = features.__array_namespace__()
-    scaled = xp.clip((features - params.mean) / params.deviation, -3, 3)
-    return (
-        scaled @ params.linear
-        + xp.tanh(scaled @ params.hidden + params.hidden_bias) @ params.output
-        + params.output_bias
-    )
+    return ((features - params.mean) / params.deviation).clip(-3, 3) @ params.weights + params.offset
 
 
 @jax.jit

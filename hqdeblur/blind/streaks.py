@@ -63,4 +63,9 @@ def kernel_from_streaks(level: Level, bound: float) -> np.ndarray | None:
         return None
     aligned = [np.roll(frame, divmod(int(shift), side), (0, 1)) for frame, shift in zip(frames, shifts[best])]
     kernel = np.tensordot(votes[best] ** 2 * thinness, aligned, 1)
-    return kernels.recentre(kernels.normalise(np.maximum(kernel - 0.05 * kernel.max(), 0))).astype(np.float32)
+    kernel = np.maximum(kernel - 0.05 * kernel.max(), 0)
+    parts = ndimage.label(kernel > 0.1 * kernel.max(), np.ones((3, 3)))[
+        0
+    ]  # a trail is in one piece; neighbours are not
+    own = ndimage.binary_dilation(parts == parts.flat[kernel.argmax()], iterations=2)
+    return kernels.recentre(kernels.normalise(kernel * own)).astype(np.float32)

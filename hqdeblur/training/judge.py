@@ -17,8 +17,8 @@ from hqdeblur.training.camera import shoot
 from hqdeblur.training.networks import Report
 from hqdeblur.weights import shipped
 
-SIDE, MOST_CANDIDATES, FEATURES, HIDDEN = 256, 4, 22, 8
-DECAY = 10.0  # of the weights; chosen by cross-validation
+SIDE, MOST_CANDIDATES, FEATURES = 256, 4, 22
+DECAY = 2.0  # of the weights; chosen by cross-validation
 GAINS = (-3.0, 6.0)  # dB; past these, only the sign matters
 
 
@@ -39,7 +39,7 @@ def trial(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> np.nda
     return tables[0]
 
 
-def fit(table: np.ndarray, seed: int = 0) -> judge.JudgeParams:
+def fit(table: np.ndarray) -> judge.JudgeParams:
     """Robust regression on (photographs, candidates, features + 1), in which NaN marks a candidate that was not there.
 
     Differences between the candidates of one photograph count extra, since those decide the choice.
@@ -47,13 +47,12 @@ def fit(table: np.ndarray, seed: int = 0) -> judge.JudgeParams:
     present = np.isfinite(table[..., -1])
     features, gains = np.nan_to_num(table[..., :-1]), np.nan_to_num(table[..., -1]).clip(*GAINS)
     scaling = features[present].mean(0), features[present].std(0) + 1e-3
-    hidden = 0.2 * jax.random.normal(jax.random.key(seed), (FEATURES, HIDDEN))
-    weights = jnp.zeros(FEATURES), hidden, jnp.zeros(HIDDEN), jnp.zeros(HIDDEN), jnp.zeros(())
+    weights = jnp.zeros(FEATURES), jnp.zeros(())
 
     def loss(weights: tuple[jax.Array, ...]) -> jax.Array:
         error = present * (judge.predicted_gain(judge.JudgeParams(*scaling, *weights), jnp.asarray(features)) - gains)
         within = present * (error - error.sum(1, keepdims=True) / present.sum(1, keepdims=True))
-        decay = sum(jnp.sum(weights[index] ** 2) for index in (0, 1, 3))
+        decay = jnp.sum(weights[0] ** 2)
         return jnp.sum(optax.huber_loss(error) + 3 * optax.huber_loss(within, delta=0.5)) + DECAY * decay
 
     optimiser = optax.adam(optax.cosine_decay_schedule(0.03, 1500))
@@ -78,4 +77,4 @@ def train(
         table[index, : len(rows)] = rows
         checkpoints.save(store, index + 1, table)
         report("photographs", index + 1, count, float(np.nanmax(table[: index + 1, :, -1], 1).clip(*GAINS).mean()))
-    return fit(table, seed)
+    return fit(table)
