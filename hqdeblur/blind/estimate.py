@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from hqdeblur import kernels
 from hqdeblur.blind import descent, fergus, judge, levels, streaks, windows
@@ -21,6 +22,7 @@ SHARE = 0.2  # ... and at most this share of the shorter side
 SMALLEST = 24  # pixels a side, below which nothing is estimated
 JUDGED_SPAN = 30  # candidates are compared at the first level where one is this long, and a long winner goes on alone
 SHARP_WIDTH = 1.1  # the deviation, in pixels, of the softness that any lens leaves
+LENS = 0.55  # the deviation of the softness that is left in the result; set with Levin's captures in view
 LEAST_SHARPENING = 0.15  # the logarithm of the gain in gradient energy below which a kernel changes nothing
 LEAST_GAIN = 0.8  # predicted dB, of which denoising alone gives a part
 
@@ -87,6 +89,14 @@ def width(kernel: np.ndarray, level: levels.Level) -> float:
     return float(np.sqrt(max(min(np.linalg.eigvalsh(spread)[-1], across_edges), 0)))
 
 
+def without_lens(kernel: np.ndarray) -> np.ndarray:
+    """The kernel less `LENS`, by Richardson-Lucy. The estimator cannot tell the lens's softness from shake."""
+    thin = kernel
+    for _ in range(20):
+        thin = thin * ndimage.gaussian_filter(kernel / (ndimage.gaussian_filter(thin, LENS) + 1e-12), LENS)
+    return kernels.normalise(thin)
+
+
 def _framed(kernel: np.ndarray, size: int | None) -> np.ndarray:
     """The kernel, centred, on a frame of `size`, or on the smallest larger one that loses next to none of it."""
     whole = kernels.recentre(kernel)
@@ -150,4 +160,5 @@ def estimate(
         tick()
     if descent.span(best) > bound:
         status |= Status.KERNEL_AT_EDGE
-    return Estimate(_framed(best.kernel, size).astype(np.float32), status)
+    kernel = best.kernel if method == "fergus" else without_lens(best.kernel)
+    return Estimate(_framed(kernel, size).astype(np.float32), status)
