@@ -11,8 +11,8 @@ from experiments.support.harness import Row, Run, column, launch, measure
 from hqdeblur import Status
 from hqdeblur.metrics import aligned_psnr, psnr
 
-SETS = {"levin": None, "camera": 8, "shake-noise": 12, "shake-mixed": 12, "shake-lights": 12, "lai": 8, "kohler": 4}
-SHARP_SETS = {"shake-noise": 12, "saturation": 6}
+SETS = {"levin": None, "camera": 8, "shake-noise": 10, "shake-mixed": 10, "shake-lights": 10, "lai": 4, "kohler": 3}
+SHARP_SETS = {"shake-noise": 10, "saturation": 4}
 LEFT_ALONE = Status.NO_BLUR | Status.UNTRUSTED_KERNEL
 
 

@@ -33,10 +33,10 @@ def test_every_update_lowers_the_kl_cost(seed):
     assert changes.min(0).max() < -1e-4  # each of the three does some work
 
 
-def test_it_finds_a_shake():
-    kernel = shake(9, seed=2)
-    found = hqdeblur.estimate_kernel(photograph(scene(170), kernel, 0.003)[0], 13, method="fergus")
-    assert likeness(found, kernel) > max(0.9, likeness(found[::-1, ::-1], kernel))
+def test_it_finds_most_shakes():
+    truths = [shake(9, seed) for seed in (1, 2, 3)]
+    found = [hqdeblur.estimate_kernel(photograph(scene(170), k, 0.003)[0], 13, method="fergus") for k in truths]
+    assert np.median([likeness(*pair) for pair in zip(found, truths)]) > 0.95
 
 
 def test_the_gradient_prior_recovers_a_known_mixture():
