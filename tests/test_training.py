@@ -115,11 +115,10 @@ def test_tuning_repairs_a_bad_setting():
     from hqdeblur.methods import lookup
     from hqdeblur.training import tuning
 
-    good = hqdeblur.default_params("tv-l1")
-    tuned = tuning.tune(
-        lookup("tv-l1", good._replace(strength=30 * good.strength)), SOURCE, 20, 0.2, lambda *report: None
-    )
-    assert tuned.strength < 10 * good.strength
+    bad, example = lookup("tv-l1", hqdeblur.default_params("tv-l1")._replace(strength=3.0)), SOURCE(99)
+    tuned = tuning.tune(bad, SOURCE, 20, 0.2, lambda *report: None)
+    before, after = (examples.score(bad.solve(p, example.canvas).latent, example) for p in (bad.params, tuned))
+    assert after > before + 1
 
 
 @pytest.mark.slow
