@@ -21,7 +21,6 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 Box: TypeAlias = tuple[slice, ...]
 
 TILE = 1080  # the largest canvas side, unless the kernel needs more; `learned` takes about 0.5 GB there
-AT_ONCE = 2  # tiles in flight on a device: one does not fill two CPU cores, nor hide the host's work
 FADE = 32  # pixels over which one tile gives way to the next
 
 
@@ -130,7 +129,7 @@ def solve_tiled(
     latent = np.zeros((*size, math.prod(image_shape[2:])), np.float32).transpose(2, 0, 1)  # in the user's order
     total = Solution(latent, np.zeros(size, np.float32))
     progress("deblurring", 0, len(tiles))
-    threads = ThreadPoolExecutor(AT_ONCE if len(devices) == 1 else 1)
+    threads = ThreadPoolExecutor(1)  # the devices work on the next batch while this thread blends the last
     try:
         for index, (batch, finished) in enumerate(zip(batches, threads.map(run, batches))):
             for spans, *answer in zip(batch, *finished):
