@@ -11,7 +11,15 @@ from experiments.support.harness import Row, Run, column, launch, measure
 from hqdeblur import Status
 from hqdeblur.metrics import aligned_psnr, psnr
 
-SETS = {"levin": None, "camera": 8, "shake-noise": 10, "shake-mixed": 10, "shake-lights": 10, "lai": 4, "kohler": 3}
+SETS = {
+    "levin": None,
+    "camera": 8,
+    "shake-noise": 10,
+    "shake-mixed": 10,
+    "shake-lights": 10,
+    "kohler": None,
+    "lai": None,
+}
 SHARP_SETS = {"shake-noise": 10, "saturation": 4}
 LEFT_ALONE = Status.NO_BLUR | Status.UNTRUSTED_KERNEL
 

@@ -131,8 +131,8 @@ def test_the_estimator_trains_and_the_judge_is_fitted(monkeypatch):
     trained = estimator.train(start, PHOTOGRAPHS, estimator.Settings(steps=2), lambda *report: None)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(trained))
     assert abs(trained.pixel_network["leave"]).max() > 0
-    assert judge.trial(np.random.default_rng(0), PHOTOGRAPHS).shape[1] == judge.FEATURES + 1
+    assert np.isfinite(judge.contest_table(np.random.default_rng(0), PHOTOGRAPHS)[0, 0]).all()
 
     table = np.random.default_rng(0).standard_normal((200, 3, judge.FEATURES + 1), "f4")
     table[..., -1] = 1 + table[..., 0] - table[..., 5]
-    assert abs(judging.predicted_gain(judge.fit(table), table[..., :-1]) - table[..., -1]).mean() < 0.1
+    assert abs(judging.merit(judge.fit(table), table[..., :-1]) - table[..., -1]).mean() < 0.1

@@ -1,5 +1,6 @@
 """Carries candidate kernels down the pyramid on the host, which lets the window and the kernel's frame adapt."""
 
+import enum
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -10,77 +11,76 @@ from hqdeblur.blind import fergus, learned, levels, windows
 
 # (canvas side, kernel side). Each pair that is used costs one compilation.
 GRIDS = ((128, 23), (288, 39), (384, 63), (576, 111), (768, 175), (1024, 271))
-ENOUGH = 384  # a canvas this large has edges enough, if it has room for the kernel
+ENOUGH, AMPLE = 288, 384  # canvases that hold edges enough to find a kernel, and to finish one
+
+LevelFit: TypeAlias = Callable[[learned.Problem, np.ndarray], np.ndarray]
+
+
+class Source(enum.IntEnum):
+    """How a candidate was made. The judge learns how far to trust each way."""
+
+    VARIATIONAL, EDGES, TRAIL, REFINED = range(4)
 
 
 class Candidate(NamedTuple):
     """A kernel on its way down.
 
     Attributes:
+        source: how it was made.
+        fit: its work on one level, which turns a problem and a starting kernel into a better kernel.
         scene: `levels.PLAIN`, `LIGHTS` or `INK`.
         kernel: as it is now ...
         scale: ... at this scale.
         earlier: the kernel that this level started from.
-        doubts: the kernel's relative standard error, and how much the last period changed it.
-        trail: for a kernel that is read off light streaks and not refined, that kernel at full resolution.
     """
 
+    source: Source
+    fit: LevelFit
     scene: int
     kernel: np.ndarray
     scale: float
     earlier: np.ndarray = levels.first_kernel()
-    doubts: tuple[float, float] = (1.0, 1.0)
-    trail: np.ndarray | None = None
-
-
-LevelFit: TypeAlias = Callable[[learned.Problem, np.ndarray], tuple[np.ndarray, tuple[float, float]]]
 
 
 def learned_fit(params: learned.EstimatorParams) -> LevelFit:
-    """The default estimator's work on one level."""
-
-    def fit(problem: learned.Problem, kernel: np.ndarray) -> tuple[np.ndarray, tuple[float, float]]:
-        state = learned.fit_level(params, problem, kernel)
-        kernel = np.asarray(state.kernel)
-        return kernel, (float(state.doubt) / np.sum(kernel**2) + 1e-4, float(state.change) + 1e-4)
-
-    return fit
+    """The variational estimator's work on one level."""
+    return lambda problem, kernel: np.asarray(learned.fit_level(params, problem, kernel).kernel)
 
 
 def fergus_fit(priors: fergus.Priors) -> LevelFit:
     """The paper's work on one level."""
+    return lambda problem, kernel: np.asarray(fergus.fit_level(priors, problem.level, kernel, problem.size))
 
-    def fit(problem: learned.Problem, kernel: np.ndarray) -> tuple[np.ndarray, tuple[float, float]]:
-        return np.asarray(fergus.fit_level(priors, problem.level, kernel, problem.size)), (1.0, 1.0)
 
-    return fit
+def fixed_fit(full_size: np.ndarray) -> LevelFit:
+    """Gives a kernel that is already known, at each level's scale."""
+    return lambda problem, kernel: levels.zoom(full_size, float(problem.level.scale), len(kernel))
 
 
 def pose(
     level: levels.Level,
-    candidate: Candidate,
+    scene: int,
+    kernel: np.ndarray,
+    factor: float,
     bound: float,
+    enough: int,
     grids: Sequence[tuple[int, int]] = GRIDS,
-    enough: int = ENOUGH,
 ) -> tuple[learned.Problem, np.ndarray]:
-    """The problem that `level` sets a candidate, and its kernel enlarged to start from."""
-    factor = float(level.scale) / candidate.scale
-    size = windows.support(candidate.kernel, factor, bound, float(level.scale))
+    """The problem that `level` sets, and the kernel enlarged by `factor` to start from."""
+    size = windows.support(kernel, factor, bound, float(level.scale))
     canvas, room = windows.frame(level, size, grids, enough)
-    problem = learned.Problem(canvas, np.float32(min(size, room)), np.int32(candidate.scene))
-    return problem, levels.zoom(candidate.kernel, factor, room).astype(np.float32)
+    problem = learned.Problem(canvas, np.float32(min(size, room)), np.int32(scene))
+    return problem, levels.zoom(kernel, factor, room).astype(np.float32)
 
 
-def advance(fit: LevelFit, level: levels.Level, candidate: Candidate, bound: float) -> Candidate:
+def advance(level: levels.Level, candidate: Candidate, bound: float) -> Candidate:
     """The candidate after one more level. If the level holds nothing to go on, the kernel is only enlarged."""
-    if candidate.trail is not None:
-        kernel = levels.zoom(candidate.trail, float(level.scale), int(max(candidate.trail.shape) * level.scale + 4) | 1)
-        return Candidate(candidate.scene, kernel, float(level.scale), kernel, (0.02, 0.02), candidate.trail)
-    problem, start = pose(level, candidate, bound)
-    kernel, doubts = fit(problem, start)
-    if not (np.isfinite(kernel).all() and np.isfinite(doubts).all()):
-        kernel, doubts = start, (1.0, 1.0)
-    return Candidate(candidate.scene, kernel, float(level.scale), start, doubts)
+    factor, enough = float(level.scale) / candidate.scale, AMPLE if level.scale == 1 else ENOUGH
+    problem, start = pose(level, candidate.scene, candidate.kernel, factor, bound, enough)
+    kernel = candidate.fit(problem, start)
+    return candidate._replace(
+        kernel=kernel if np.isfinite(kernel).all() else start, scale=float(level.scale), earlier=start
+    )
 
 
 def span(candidate: Candidate) -> int:

@@ -1,70 +1,37 @@
-"""Predicts, without the truth, how many dB deblurring with a kernel will gain.
+"""Predicts, without the truth, the merit of a kernel: about how many dB nearer to the true one it is than a delta.
 
-The prediction chooses among candidate kernels, and keeps a bad one from being used. It is a linear model, fitted on
-generated photographs, of what a sparse deconvolution with the kernel looks like and of how the kernel was reached.
+The prediction chooses among candidates, and keeps a bad one from being used. It comes from a small network, fitted on
+generated photographs, that sees each kernel's trial, its form, and how far the other candidates agree with it.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from scipy import ndimage, signal
 
 from hqdeblur import kernels
-from hqdeblur.blind import levels, weighing, windows
-from hqdeblur.blind.descent import Candidate
-from hqdeblur.core import operators as op
-from hqdeblur.core.arrays import AnyArray
-from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
+from hqdeblur.blind import levels, trial, windows
+from hqdeblur.blind.descent import Candidate, Source
+from hqdeblur.core.arrays import AnyArray, namespace
 
-GRID = (360, 63)
-ROUNDS, CG_STEPS = 10, 4
-CONTRAST = 0.04
+CANVAS, FRAME = 288, 63  # the sides on which trials are run
 
 
 class JudgeParams(NamedTuple):
-    """The mean, deviation and weight of each of `evidence`'s columns, and the gain that is expected at the means."""
+    """The mean and deviation of each of `evidence`'s columns, the network, and the merit that it adds to."""
 
     mean: AnyArray
     deviation: AnyArray
-    weights: AnyArray
+    weights: dict[str, Any]
     offset: AnyArray
 
 
-def predicted_gain(params: JudgeParams, features: AnyArray) -> AnyArray:
-    """The gain in dB for each row of `evidence`."""
-    return ((features - params.mean) / params.deviation).clip(-3, 3) @ params.weights + params.offset
-
-
-@jax.jit
-def _trial(level: levels.Level, kernel: Array, margin: Array) -> Array:
-    """Logarithms of statistics of a sparse deconvolution. Leftover blur and ringing both make it less sparse."""
-    shape, usable = level.mask.shape, level.mask * (level.clipped < 0.1)
-    counted = weighing.local_minimum(level.mask, margin) * (weighing.local_minimum(1 - level.clipped, margin) + 0.05)
-    slopes, seen = levels.observed_gradients(level)
-    gain = CONTRAST / (jnp.sqrt(jnp.sum(seen * counted * slopes**2) / (counted.sum() + 1)) + 1e-4)
-    blurred, noise, laplacian = gain * level.grey, 0.006**2 + (gain * level.noise) ** 2, op.gradient_power(shape)
-    otf = op.transfer_function(kernel, shape) * jnp.exp(-0.08 * laplacian)
-
-    def round_(state: tuple[Array, Array], caution: Array) -> tuple[tuple[Array, Array], None]:
-        latent, residual = state
-        stiffness = noise / (op.sum_planes(op.gradient(latent) ** 2) / 2 + 3e-5 + 0.04 * caution)
-        prior = Quadratic(lambda image: op.gradient_adjoint(stiffness * op.gradient(image)), 1000 * noise * laplacian)
-        weight = usable / (1 + 0.1 * residual**2 / (noise * (1 + 30 * caution)))
-        return weighted_deconvolution(blurred, otf, weight, prior, latent, CG_STEPS), None
-
-    latent, residual = jax.lax.scan(round_, (blurred, jnp.zeros(shape)), 0.4 ** jnp.arange(ROUNDS))[0]
-    energy, misfit = op.sum_planes(op.gradient(latent) ** 2) / 2, usable * residual**2 / noise
-    darker = jax.nn.relu(weighing.local_minimum(blurred, 4 * margin) - latent)
-    flat = 1 / (jax.nn.relu(weighing.smooth(op.sum_planes((gain * slopes) ** 2), margin / 3)) + 4 * noise + 1e-4)
-    spectrum = op.power(jnp.fft.rfft2(op.gradient(latent) * counted))
-    spectrum = op.sum_planes(spectrum) / (spectrum.mean() + 1e-12)
-    terms = [energy, jnp.sqrt(energy), energy**0.25, jnp.log1p(misfit), misfit, darker + 1e-4, flat * jnp.sqrt(energy)]
-    means = jnp.stack([jnp.sum(counted * term) / (counted.sum() + 1) for term in terms])
-    return jnp.log(jnp.concatenate([means, jnp.stack([jnp.mean(spectrum**2), jnp.sqrt(noise)])]) + 1e-6)
+def merit(params: JudgeParams, features: AnyArray) -> AnyArray:
+    """The predicted merit for each row of `evidence`."""
+    scaled, weights = ((features - params.mean) / params.deviation).clip(-3, 3), params.weights
+    hidden = namespace(scaled).tanh(scaled @ weights["enter"] + weights["bias"])
+    return hidden @ weights["leave"] + scaled @ weights["direct"] + params.offset
 
 
 def likeness(first: np.ndarray, second: np.ndarray) -> float:
@@ -73,38 +40,53 @@ def likeness(first: np.ndarray, second: np.ndarray) -> float:
     return float(signal.correlate(first, second, method="fft").max() / np.sqrt(np.sum(first**2) * np.sum(second**2)))
 
 
-def _form(kernel: np.ndarray) -> list[float]:
-    """How concentrated, long, connected and smooth a kernel is."""
+def smoothness(kernel: np.ndarray) -> float:
+    """The share of a kernel's energy that a Gaussian blur of one pixel leaves."""
+    return float(np.sum(ndimage.gaussian_filter(kernel, 1, mode="constant") ** 2) / np.sum(kernel**2))
+
+
+def _form(candidate: Candidate) -> list[float]:
+    """How concentrated, connected and smooth a kernel is, how much its last level changed it, and its source."""
+    kernel, source = candidate.kernel, candidate.source
     labels = ndimage.label(kernel > 0.03 * kernel.max(), np.ones((3, 3)))[0]
     connected = np.bincount(labels.ravel(), kernel.ravel())[1:].max()
-    smoothness = np.sum(ndimage.gaussian_filter(kernel, 1) ** 2) / np.sum(kernel**2)
-    return [np.log(np.sum(kernel**2)), np.log(max(kernels.extent(kernel, 0.9)) + 1), connected, smoothness]
+    change = -3 if source == Source.TRAIL else np.log(1.01 - likeness(kernel, candidate.earlier))
+    return [np.log(np.sum(kernel**2)), connected, smoothness(kernel), change, *(source == each for each in Source)]
 
 
-def rivals(candidate: Candidate, candidates: Sequence[Candidate]) -> list[float]:
-    """How much longer a kernel is than the shortest candidate, and how like it is to the light streaks, if any."""
-    lengths = [np.log(max(kernels.extent(each.kernel, 0.9)) + 1) for each in (candidate, *candidates)]
-    streaks = [each.kernel for each in candidates if each.trail is not None and each is not candidate]
-    return [lengths[0] - min(lengths), likeness(candidate.kernel, streaks[0]) - 0.7 if streaks else 0.0]
+def _agreement(candidates: Sequence[Candidate], framed: Sequence[np.ndarray]) -> np.ndarray:
+    """For each kernel, its length and its support among the others. Two that share a long shape share no accident."""
+    sources = np.array([each.source for each in candidates])
+    lengths = np.log([max(kernels.extent(kernel, 0.9)) + 1 for kernel in framed])
+    pointed = np.array([likeness(kernel, kernels.delta()) for kernel in framed])
+    alike = np.array([[likeness(a, b) if i < j else 0 for j, b in enumerate(framed)] for i, a in enumerate(framed)])
+    alike = (alike + alike.T) * (sources != Source.REFINED)  # a refined kernel is no independent witness
+    shared = np.maximum(alike - np.maximum(pointed, pointed[:, None]), 0)
+    variational = np.isin(sources, [Source.VARIATIONAL, Source.REFINED])
+    unrelated = variational != variational[:, None]
+    support = np.sort(np.pad(shared, [(0, 0), (1, 0)]))[:, -2:], (shared * unrelated).max(1)
+    nearest = np.log(1.01 - np.maximum(alike * unrelated, 0.5).max(1))
+    like_trail = np.where(alike > 0, alike - 0.7, 0) @ (sources == Source.TRAIL)
+    return np.column_stack([lengths, lengths - lengths.min(), pointed, *support, nearest, like_trail])
+
+
+def sharpening(features: np.ndarray) -> np.ndarray:
+    """From `evidence`, the logarithm of the factor by which each kernel raises the gradients' energy."""
+    return features[:, 0]
 
 
 def evidence(level: levels.Level, candidates: Sequence[Candidate]) -> np.ndarray:
     """A row of features for each candidate, all at the scale of `level` and measured on one window of it."""
-    span = min(GRID[1], max(max(kernels.extent(candidate.kernel)) for candidate in candidates) + 4)
-    window = windows.frame(level, span, [GRID], GRID[0])[0]
-    trials = [kernels.delta(), *(candidate.kernel for candidate in candidates)]
+    span = min(FRAME, max(max(kernels.extent(candidate.kernel)) for candidate in candidates) + 4)
+    window = windows.frame(level, span // 2, [(CANVAS, FRAME)], CANVAS)[0]
     margin = np.float32(min(span / 2 + 2, min(level.mask.shape) / 4))
-    untouched, *results = (np.asarray(_trial(window, levels.zoom(k, 1, GRID[1]), margin)) for k in trials)
-    setting = [untouched[1] - untouched[0] / 2, untouched[-1], np.log(window.clipped.sum() / window.mask.sum() + 1e-3)]
-    rows = []
-    for candidate, result in zip(candidates, results):
-        kernel, change = candidate.kernel, (result - untouched)[:-1]
-        others = [likeness(kernel, other.kernel) for other in candidates if other is not candidate]
-        agreement = np.log(1.01 - np.array([likeness(kernel, candidate.earlier), max(others, default=0.9)]))
-        sparsity = [change[1] - change[0] / 2, change[2] - change[1] / 2]
-        trial = [change[0], *sparsity, *change[3:]]
-        history = [*agreement, *np.log(candidate.doubts)]
-        rows.append(
-            [*trial, *_form(kernel), *history, *setting, candidate.trail is not None, *rivals(candidate, candidates)]
-        )
-    return np.nan_to_num(np.array(rows, np.float32))
+    framed = [levels.zoom(k, 1, FRAME).astype(np.float32) for k in (kernels.delta(), *(c.kernel for c in candidates))]
+    running = [trial.statistics(window, kernel, margin) for kernel in framed]
+    ripples, agreement = trial.ripples(window, framed), _agreement(candidates, framed[1:])
+    trials = np.array(running)
+    trials[:, 1:3] -= trials[:, :2] / 2  # each power of the gradient against the last: sparsity, whatever the contrast
+    area = window.mask.sum() + 1
+    setting = [trials[0, 1], trials[0, -1], np.log(window.clipped.sum() / area + 1e-3), np.log(area)]
+    changes = (trials[1:] - trials[0])[:, :-1], ripples[1:, 0] - ripples[0, 0], ripples[1:, 1]
+    rows = np.column_stack([*changes, agreement, [[*_form(each), *setting] for each in candidates]])
+    return np.nan_to_num(rows.astype(np.float32))

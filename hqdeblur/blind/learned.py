@@ -130,10 +130,10 @@ def control(
 
 def _edge_directions(hessian: Array, shape: tuple[int, ...]) -> Array:
     """At each frequency, the image's power in that direction over its power in the average one."""
-    angle = jnp.arctan2(jnp.fft.fftfreq(shape[0])[:, None], jnp.fft.rfftfreq(shape[1]))
-    fans = jnp.cos(angle - jnp.pi / 16 * jnp.arange(16)[:, None, None]) ** 100
-    strength = jnp.sum(fans * jax.nn.relu(hessian), (1, 2)) / fans.sum((1, 2))
-    return jnp.sum((strength / (strength.mean() + 1e-12) + 1e-3)[:, None, None] * fans, 0) / fans.sum(0)
+    angle = np.arctan2(np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])).ravel()
+    fans = (np.cos(angle - np.pi / 16 * np.arange(16)[:, None]) ** 100 + 1e-9).astype(np.float32)
+    strength = (fans / fans.sum(1, keepdims=True)) @ jax.nn.relu(hessian).ravel()
+    return ((strength / (strength.mean() + 1e-12) + 1e-3) @ (fans / fans.sum(0))).reshape(hessian.shape)
 
 
 def update_kernel(
@@ -151,7 +151,7 @@ def update_kernel(
     """
     (weight, seen, slope), shape, lags = weights, residual.shape, lag_shape(kernel.shape)
     laplacian, small = op.gradient_power(shape) + 1e-6, op.gradient_power(lags) + 1e-6
-    whitening = laplacian ** (c.whiten / 2)
+    whitening = jnp.exp(c.whiten / 2 * jnp.log(laplacian))
     pairs = jnp.stack([jnp.minimum(weight, jnp.roll(weight, -1, axis)) for axis in (0, 1)])
     weighted = jnp.fft.rfft2(op.gradient_adjoint(pairs * op.gradient(residual)))
     edges = jnp.fft.rfft2(jnp.fft.irfft2(sharp * whitening, shape) * seen)
@@ -162,22 +162,27 @@ def update_kernel(
     covariance *= small**c.whiten * _edge_directions(hessian, lags) ** c.oriented
     covariance /= jnp.sum(kernel * filter_kernel(kernel, covariance))
     covariance *= c.spread * jax.nn.relu(jnp.sum(kernel * pull))  # at a spread of 1, the kernel's sum is stationary
-    pooled = filter_kernel(kernel, jnp.exp(-0.5 * c.pool**2 * small))
+    pooled = filter_kernel(kernel, op.gaussian_spectrum(c.pool, lags))
     knee = jnp.maximum(c.knee * error, c.faint * pooled.max())
     target = pull + filter_kernel(kernel, hessian) - slope * c.sparsity * error / (1 + pooled / knee) ** 2
     new = nonnegative_minimum(kernel, hessian + covariance + 1e-6, target, KERNEL_STEPS)
     return kernels.normalise(new + 1e-4 * kernel), error
 
 
+def as_lights(problem: Problem) -> Level:
+    """The problem's level, in the negative if it is ink, which is then lights."""
+    return problem.level._replace(grey=jnp.where(problem.scene == INK, 1 - problem.level.grey, problem.level.grey))
+
+
+def ground(grey: Array, size: Array) -> Array:
+    """The smooth local minimum, on which lights stand."""
+    return op.smooth(op.local_minimum(op.smooth(grey, 0.8), size), size / 7)
+
+
 def prepare(problem: Problem) -> tuple[Level, weighing.Survey, Array]:
-    """The level (in the negative, for ink, which is then lights), its survey, and its local minimum."""
-    level = problem.level._replace(grey=jnp.where(problem.scene == INK, 1 - problem.level.grey, problem.level.grey))
-    floor = weighing.local_minimum(weighing.smooth(level.grey, 0.8), problem.size)
-    return (
-        level,
-        weighing.survey(level, problem.size, problem.scene == LIGHTS),
-        weighing.smooth(floor, problem.size / 7),
-    )
+    """The level `as_lights`, its survey, and its `ground`."""
+    level = as_lights(problem)
+    return level, weighing.survey(level, problem.size, problem.scene == LIGHTS), ground(level.grey, problem.size)
 
 
 def start(level: Level, kernel: Array) -> State:
@@ -204,13 +209,11 @@ def run_period(
         gain * floor,
         jnp.hypot(c.sigma_floor, c.sigma_share * gain * level.noise),
     )
-    soft, soft_small = (
-        jnp.exp(-0.5 * (c.softness * jnp.maximum(level.scale, 0.7)) ** 2 * v) for v in (laplacian, small)
-    )
+    soft, soft_small = (op.gaussian_spectrum(c.softness * jnp.maximum(level.scale, 0.7), v) for v in (shape, lags))
     likelihood = (surveyed.usable + 0.003 * level.mask) * jnp.exp(maps.likelihood)
     likelihood /= jnp.sum(likelihood * surveyed.usable + 1e-6) / (surveyed.usable.sum() + 1)
     trust = (surveyed.trust + 0.01) * jnp.exp(maps.trust)
-    share = weighing.smooth(likelihood * trust, problem.size / 7)
+    share = op.smooth(likelihood * trust, problem.size / 7)
     seen = jnp.sqrt(jax.nn.relu(share) + 1e-4)
     slope = jnp.where(within(state.kernel.shape, problem.size), jnp.exp(state.log_slope), 1e4)
     restart, prior, floor_prior = (jnp.exp(part) for part in (maps.restart, maps.gradient_prior / 2, maps.floor_prior))

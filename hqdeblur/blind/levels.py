@@ -64,11 +64,11 @@ def finest_level(image: AnyArray, ignored: AnyArray | None = None, gain: AnyArra
     return Level(grey, peak, (peak > CLIPPED).astype(np.float32), mask, noise_level(grey, mask == 0), xp.float32(1))
 
 
-def likely_scenes(level: Level) -> tuple[int, int]:
-    """`PLAIN`, and `INK` if the detail is mostly dark marks on a light ground, or else `LIGHTS`."""
+def marks(level: Level) -> int:
+    """`INK` if the detail is mostly dark marks on a light ground, or else `LIGHTS`."""
     grey = level.grey[::2, ::2]
     detail = grey - ndimage.uniform_filter(grey, 21)
-    return PLAIN, INK if np.mean(detail**2 * detail) < -(detail.std() ** 3) else LIGHTS
+    return INK if np.mean(detail**2 * detail) < -(detail.std() ** 3) else LIGHTS
 
 
 def scales(size: float) -> list[float]:

@@ -14,6 +14,7 @@ from hqdeblur.blind.equations import filter_kernel, lag_shape
 from hqdeblur.blind.levels import Level, observed_gradients
 from hqdeblur.core import operators as op
 from hqdeblur.core.layers import conv, random_weights
+from hqdeblur.core.operators import local_minimum, smooth
 
 BRIGHT = 0.85  # above this, a camera's tone curve has already flattened the highlights
 PIXEL_FEATURES, KERNEL_FEATURES, PIXEL_WIDTH, KERNEL_WIDTH = 15, 4, 24, 12
@@ -58,26 +59,9 @@ def init_kernel_network(key: Array, code: int) -> dict[str, Array]:
     }
 
 
-def smooth(planes: Array, sigma: Array | float) -> Array:
-    """A periodic, nearly Gaussian blur of deviation `sigma` pixels."""
-    return op.convolve(planes, jnp.exp(-0.5 * sigma**2 * op.gradient_power(planes.shape[-2:])))
-
-
 def _mean(planes: Array, sigma: Array | float) -> Array:
     """`smooth` for values that cannot be negative, with a result that is safely positive."""
     return jax.nn.relu(smooth(planes, sigma)) + 1e-6
-
-
-def local_minimum(plane: Array, side: Array) -> Array:
-    """The least value within about `side` / 2 pixels."""
-
-    def widen(plane: Array, reach: Array) -> tuple[Array, None]:
-        for axis in (0, 1):
-            plane = jnp.minimum(plane, jnp.minimum(jnp.roll(plane, reach, axis), jnp.roll(plane, -reach, axis)))
-        return plane, None
-
-    covered = jnp.minimum((3 ** jnp.arange(6) - 1) // 2, jnp.int32(side) // 2)  # each pass can treble the window
-    return jax.lax.scan(widen, plane, jnp.diff(covered))[0]
 
 
 def survey(level: Level, size: Array, lights: Array) -> Survey:
@@ -134,17 +118,17 @@ def weigh_pixels(
         jnp.arcsinh(energy) / 2,
     ]
     features = jax.lax.stop_gradient(jnp.concatenate([surveyed.features, jnp.stack(now)]))
-    pixels = jax.lax.optimization_barrier(features).reshape(PIXEL_FEATURES, -1).T
-    hidden = jax.nn.relu(pixels @ weights["enter"] + code @ weights["bias"])
-    maps = hidden @ weights["leave"][:PIXEL_WIDTH] + pixels @ weights["leave"][PIXEL_WIDTH:]
-    return PixelWeights(*4 * jnp.tanh(maps.T.reshape(-1, *latent.shape) / 4))
+    pixels = features.reshape(PIXEL_FEATURES, -1)
+    hidden = jax.nn.relu(weights["enter"].T @ pixels + (code @ weights["bias"])[:, None])
+    maps = weights["leave"][:PIXEL_WIDTH].T @ hidden + weights["leave"][PIXEL_WIDTH:].T @ pixels
+    return PixelWeights(*4 * jnp.tanh(maps.reshape(-1, *latent.shape) / 4))
 
 
 def weigh_kernel(weights: dict[str, Array], code: Array, kernel: Array, doubt: Array) -> tuple[Array, Array]:
     """Logarithms of factors for each entry of the kernel, and for its prior's slope. `doubt` is an entry's error."""
-    kernel, lags = jax.lax.stop_gradient(kernel), op.gradient_power(lag_shape(kernel.shape))
+    kernel, lags = jax.lax.stop_gradient(kernel), lag_shape(kernel.shape)
     unit = jnp.sum(kernel**2)  # a typical entry on the kernel's path
-    near, far = (filter_kernel(kernel, jnp.exp(-0.5 * sigma**2 * lags)) / unit for sigma in (1.5, 4.0))
+    near, far = (filter_kernel(kernel, op.gaussian_spectrum(sigma, lags)) / unit for sigma in (1.5, 4.0))
     planes = jnp.arcsinh(jnp.stack([3 * kernel / unit, 0.3 * kernel / doubt, 10 * near, 20 * far], -1))
     first, second = jnp.split(code @ weights["bias"], 2)
     hidden = jax.nn.relu(conv(planes, weights["enter"]) + first)

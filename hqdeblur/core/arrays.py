@@ -4,6 +4,7 @@ Code that prepares an image is written once against `namespace`. It then runs in
 size costs no compilation, and in `jax.numpy` under a transformation.
 """
 
+import functools
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import jax
@@ -24,6 +25,19 @@ else:
     Scalar = Float[Array | np.ndarray, ""] | np.floating | float
 
 BLACK, WHITE = 0.004, 0.99  # within an 8-bit level of 0 and two of 1, a pixel has probably been clipped
+
+
+def stored(values: Any) -> Any:
+    """The same arrays, computed once and kept. XLA's CPU backend would else compute them anew inside each use.
+
+    It fuses across an `optimization_barrier`, but not across a branch that it cannot foresee.
+    """
+
+    def through_branch(values: Any) -> Any:
+        zeros = functools.partial(jax.tree.map, jnp.zeros_like)
+        return jax.lax.cond(jax.lax.optimization_barrier(True), lambda values: values, zeros, values)
+
+    return jax.lax.platform_dependent(values, cpu=through_branch, default=lambda values: values)
 
 
 def namespace(*arrays: Any) -> Any:

@@ -9,7 +9,7 @@ from jax import Array
 from scipy.fft import next_fast_len
 
 from hqdeblur import checks, kernels
-from hqdeblur.core.arrays import AnyArray, from_planes, namespace, to_planes
+from hqdeblur.core.arrays import AnyArray, from_planes, namespace, stored, to_planes
 
 
 def transfer_function(kernel: AnyArray, shape: tuple[int, ...]) -> AnyArray:
@@ -64,6 +64,28 @@ def gradient_power(shape: tuple[int, ...]) -> Array:
     return jnp.asarray(down[:, None], jnp.float32) + jnp.asarray(across, jnp.float32)
 
 
+def gaussian_spectrum(sigma: AnyArray | float, shape: tuple[int, ...]) -> Array:
+    """The transfer function of a nearly Gaussian blur of deviation `sigma` pixels."""
+    return jnp.exp(-0.5 * sigma**2 * gradient_power(shape))
+
+
+def smooth(planes: AnyArray, sigma: AnyArray | float) -> Array:
+    """A periodic, nearly Gaussian blur of deviation `sigma` pixels."""
+    return convolve(planes, gaussian_spectrum(sigma, planes.shape[-2:]))
+
+
+def local_minimum(plane: AnyArray, side: AnyArray | float) -> Array:
+    """The least value within about `side` / 2 pixels, for a side of up to 243."""
+
+    def widen(plane: Array, reach: Array) -> tuple[Array, None]:
+        for axis in (-2, -1):
+            plane = jnp.minimum(plane, jnp.minimum(jnp.roll(plane, reach, axis), jnp.roll(plane, -reach, axis)))
+        return plane, None
+
+    covered = jnp.minimum((3 ** jnp.arange(6) - 1) // 2, jnp.int32(side) // 2)  # each pass can treble the window
+    return jax.lax.scan(widen, jnp.asarray(plane), jnp.diff(covered))[0]
+
+
 def multiplicity(width: int) -> np.ndarray:
     """How often each column of a real FFT stands in the whole spectrum of an image `width` pixels wide."""
     return np.where(2 * np.arange(width // 2 + 1) % width == 0, 1, 2).astype(np.float32)
@@ -84,9 +106,9 @@ def neighbours(image: AnyArray, axis: int) -> tuple[Array, Array, Array]:
 def median_filter(image: AnyArray) -> Array:
     """The median of three across, then of three down: a cheap 3x3 filter that removes impulses."""
     for axis in (-1, -2):
-        a, b, c = neighbours(jax.lax.optimization_barrier(image), axis)  # or XLA computes its input nine times
+        a, b, c = neighbours(stored(image), axis)  # or XLA computes its input nine times
         image = jnp.maximum(jnp.minimum(a, b), jnp.minimum(jnp.maximum(a, b), c))
-    return jax.lax.optimization_barrier(image)
+    return stored(image)
 
 
 @jax.jit

@@ -16,7 +16,7 @@ import optax
 from jax import Array
 
 from hqdeblur.blind import learned, levels
-from hqdeblur.blind.descent import Candidate, pose
+from hqdeblur.blind.descent import pose
 from hqdeblur.blind.equations import lag_shape
 from hqdeblur.core import operators as op
 from hqdeblur.training import checkpoints
@@ -28,6 +28,9 @@ ENOUGH = GRIDS[1][0]
 POOL, SAVE_EVERY = 48, 100
 TAUGHT = (0.3, 0.4, 0.5, 0.8, 1.0)  # the chance that each period of a level is differentiated, and not just run
 CLIP = 1.0  # the norm that each task's gradient is cut down to: a few are chaotic
+SHORT = 4  # pixels. Coarse levels with a shorter blur are only run: taught, they make the estimator too timid to grow.
+LONG = 37  # pixels of blur past which a descent ends
+NEAR = 0.15  # a relative squared error of the kernel below which the error of deblurring with it counts
 LOST = 0.6  # a relative squared error of the kernel from which a descent seldom recovers
 
 
@@ -48,6 +51,7 @@ class Task(NamedTuple):
     state: learned.State
     period: np.int32
     true_otf: np.ndarray
+    chance: float = 1.0  # of being differentiated
 
 
 def _waves(frequencies: Any, positions: Any) -> Any:
@@ -98,7 +102,8 @@ def loss(params: learned.EstimatorParams, task: Task) -> tuple[Array, tuple[lear
     """The logarithms of `kernel_errors` after the task's period. Also the state then, and the errors."""
     state = learned.run_period(params, task.problem, task.prepared, task.state, jnp.asarray(task.period))
     errors = kernel_errors(state.kernel, task.true_otf)
-    return jnp.log(errors + jnp.array([0.02, -0.6])).mean(), (state, errors)
+    near = jax.lax.stop_gradient(1 / (1 + (errors[0] / NEAR) ** 2))  # far from the truth, a delta deblurs best
+    return jnp.log(errors + jnp.array([0.02, -0.6])) @ jnp.stack([1 - near / 2, near / 2]), (state, errors)
 
 
 _run, _gradient, _prepare = jax.jit(loss), jax.jit(jax.grad(loss, has_aux=True)), jax.jit(learned.prepare)
@@ -107,25 +112,30 @@ _run, _gradient, _prepare = jax.jit(loss), jax.jit(jax.grad(loss, has_aux=True))
 def descent(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> Generator[Task, Any, None]:
     """For ever, the tasks of one photograph after another. It is sent each task's last state and errors."""
     while True:
-        span = 0 if rng.random() < 0.06 else rng.uniform(4, 16) if rng.random() < 0.45 else rng.uniform(14, 36)
-        shot = shoot(rng, photographs, int(rng.integers(220, 320)), span)
-        finest, bound = (
-            levels.finest_level(shot.blurred),
-            rng.uniform(max(1.2 * span, 8) if rng.random() < 0.25 else 45, 60),
-        )
-        candidate = Candidate(rng.choice(levels.likely_scenes(finest)), levels.first_kernel(), levels.scales(bound)[0])
+        span = 0 if rng.random() < 0.06 else rng.uniform(3, 16) if rng.random() < 0.3 else rng.uniform(14, 36)
+        enlarged = rng.choice([1, 1, 1, 1.5, 2.2]) if span > 14 else 1
+        shot = shoot(rng, photographs, int(enlarged * rng.integers(200, 320)), enlarged * span)
+        finest = levels.finest_level(shot.blurred)
+        bound = enlarged * rng.uniform(max(1.2 * span, 8), 60)
+        scene = rng.choice([levels.PLAIN, levels.marks(finest)])
+        kernel, last_scale = levels.first_kernel(), levels.scales(bound)[0]
         for scale in levels.scales(bound):
-            problem, kernel = pose(levels.shrink(finest, scale), candidate, bound, GRIDS, ENOUGH)
+            if (length := enlarged * span * scale) > LONG:
+                break
+            problem, kernel = pose(
+                levels.shrink(finest, scale), scene, kernel, scale / last_scale, bound, ENOUGH, GRIDS
+            )
             prepared, true_otf = _prepare(problem), scaled_otf(shot.kernel, scale, lag_shape(kernel.shape))
             state = learned.start(prepared[0], jnp.asarray(kernel))
             for period in range(learned.PERIODS):
-                state, errors = yield Task(problem, prepared, state, np.int32(period), true_otf)
+                chance = TAUGHT[period] * (length >= SHORT or scale == 1)
+                state, errors = yield Task(problem, prepared, state, np.int32(period), true_otf, chance)
             if not np.isfinite(errors).all():
                 break
             kernel = np.asarray(state.kernel)
             if errors[0] > LOST and rng.random() < 0.5:  # put it back near the track, so that the finer levels teach
                 kernel = 0.4 * levels.zoom(kernel, 1, len(kernel)) + 0.6 * levels.zoom(shot.kernel, scale, len(kernel))
-            candidate = candidate._replace(kernel=kernel, scale=scale)
+            last_scale = scale
 
 
 def train(
@@ -147,7 +157,7 @@ def train(
 
     def work(index: int, params: learned.EstimatorParams) -> tuple[Any, Array]:
         task = pool[index].send(answers[index])
-        while draws[index].random() > TAUGHT[task.period] * task.problem.level.scale**0.3:
+        while draws[index].random() > task.chance:
             task = pool[index].send(_run(params, task)[1])
         slope, answers[index] = jax.block_until_ready(_gradient(params, task))
         return slope, answers[index][1]

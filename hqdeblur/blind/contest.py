@@ -1,0 +1,93 @@
+"""Follows rival kernels down the pyramid until one is long enough to be judged, and picks the best."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias
+
+import numpy as np
+
+from hqdeblur import kernels
+from hqdeblur.blind import descent, edges, judge, levels, streaks
+from hqdeblur.blind.descent import Candidate, Source
+
+JUDGED_SPAN = 30  # candidates are compared at each level where one is this long ...
+WINNING_SPAN = 20  # ... and the best goes on alone if it is this long
+CLOSE = 1.0  # in merit: a long kernel that loses by more than this is dropped
+LATE = 2  # levels
+LIT = 5e-4  # the share of clipped pixels from which a photograph is taken to have lights
+TRAIL_SPAN = 10  # a light's trail joins at the level where it is this long
+SETTLED_SPAN, SAME = 10, 0.97  # kernels this long and this alike are followed as one
+
+Pyramid: TypeAlias = Callable[[float], levels.Level]
+Rating: TypeAlias = Callable[[levels.Level, list[Candidate]], np.ndarray]
+
+
+def _by_edges(price: float, scene: int, kernel: np.ndarray, scale: float) -> Candidate:
+    return Candidate(Source.EDGES, functools.partial(edges.fit_level, price), scene, kernel, scale)
+
+
+def _entrants(fit: descent.LevelFit, finest: levels.Level, bound: float) -> dict[float, list[Candidate]]:
+    """The candidates that join at each scale.
+
+    The coarsest levels hold so few edges that a kernel may go astray there, so one candidate starts `LATE`.
+    """
+    scales, scene, first = levels.scales(bound), levels.marks(finest), levels.first_kernel()
+    marked = scene == levels.INK or finest.clipped.mean() > LIT
+    entrants: dict[float, list[Candidate]] = {scale: [] for scale in scales}
+    late = scales[min(LATE, max(len(scales) - 3, 0))]
+    entrants[late].append(Candidate(Source.VARIATIONAL, fit, levels.PLAIN, first, late))
+    entrants[scales[0]].append(Candidate(Source.VARIATIONAL, fit, scene if marked else levels.PLAIN, first, scales[0]))
+    entrants[scales[0]] += [_by_edges(price, scene, first, scales[0]) for price in (edges.BOLD, edges.GENTLE)]
+    trail = streaks.kernel_from_streaks(finest, bound) if scene == levels.LIGHTS else None
+    if trail is not None:
+        long_enough = next((scale for scale in scales if scale * max(kernels.extent(trail)) >= TRAIL_SPAN), 1.0)
+        as_read = Candidate(Source.TRAIL, descent.fixed_fit(trail), scene, trail, 1.0)
+        entrants[long_enough] += [as_read, _by_edges(edges.BOLD, scene, trail, 1.0)]
+    return entrants
+
+
+def _distinct(candidates: list[Candidate]) -> list[Candidate]:
+    """Without those that have found the same long kernel as an earlier one of their source. They would end alike."""
+    kept: list[Candidate] = []
+    for each in candidates:
+        twins = (other for other in kept if other.source == each.source and descent.span(other) >= SETTLED_SPAN)
+        if not any(judge.likeness(each.kernel, other.kernel) > SAME for other in twins):
+            kept.append(each)
+    return kept
+
+
+def compete(
+    fit: descent.LevelFit, pyramid: Pyramid, bound: float, rate: Rating, tick: Callable[[], None]
+) -> tuple[list[Candidate], np.ndarray]:
+    """The candidates at the level where one wins, and the merits that `rate` gives them there.
+
+    Two come from the variational `fit`, two from edges, and two from light streaks, if there are any. If one of the
+    last four wins, `fit` refines it, and the results compete too.
+    """
+
+    def advance(level: levels.Level, candidates: list[Candidate]) -> list[Candidate]:
+        with ThreadPoolExecutor(2) as threads:  # one candidate's FFTs do not fill two cores
+            return list(threads.map(functools.partial(descent.advance, level, bound=bound), candidates))
+
+    candidates: list[Candidate] = []
+    for scale, joining in _entrants(fit, pyramid(1), bound).items():
+        level = pyramid(scale)
+        candidates = advance(level, _distinct(sorted(candidates + joining, key=lambda each: (each.source, each.scene))))
+        tick()
+        spans = np.array([descent.span(candidate) for candidate in candidates])
+        if scale == 1 or spans.max() >= JUDGED_SPAN:
+            merits = rate(level, candidates)
+            if scale == 1 or spans[merits.argmax()] >= WINNING_SPAN:
+                break
+            hopeful = (spans < JUDGED_SPAN) | (
+                (merits > merits.max() - CLOSE) & (spans < judge.FRAME / 2 * levels.STEP)
+            )
+            candidates = list(itertools.compress(candidates, hopeful))
+    best = candidates[merits.argmax()]
+    if best.source != Source.VARIATIONAL:
+        scenes = levels.PLAIN, best.scene
+        candidates += advance(level, [best._replace(source=Source.REFINED, fit=fit, scene=each) for each in scenes])
+        merits = rate(level, candidates)
+    return candidates, merits
