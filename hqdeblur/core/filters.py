@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 from scipy.fft import dct
 
-from hqdeblur.core.arrays import AnyArray
-from hqdeblur.core.operators import shifts
+from hqdeblur.core.arrays import AnyArray, stored
+from hqdeblur.core.operators import sum_planes
 from hqdeblur.core.shrinkage import shrinkage_table, table_shrinkage
 
 TAPS = list(itertools.product(range(3), repeat=2))
@@ -23,16 +23,36 @@ def unit_filters(coefficients: AnyArray) -> Array:
     return jnp.matmul(unit, DCT_BASIS, precision="highest").reshape(-1, 3, 3)
 
 
+def _wrapped(image: AnyArray, margin: int) -> Array:
+    return jnp.pad(image, [(0, 0)] * (image.ndim - 2) + [(margin, margin)] * 2, "wrap")
+
+
+def _inner(image: Array, taps: Array) -> Array:
+    """Convolves with one 3x3 filter, where the filter lies wholly inside the image."""
+    height, width = image.shape[-2:]
+    return sum_planes([taps[i, j] * image[..., 2 - i : height - i, 2 - j : width - j] for i, j in TAPS])
+
+
 def apply_filters(image: AnyArray, filters: Array) -> Array:
     """F_i x for each of the (N, 3, 3) convolution filters, stacked on a new first axis."""
-    at = shifts(image)
-    return jnp.tensordot(filters.reshape(-1, 9), jnp.stack([at[1 - i, 1 - j] for i, j in TAPS]), 1, precision="highest")
+    return jax.vmap(_inner, (None, 0))(_wrapped(image, 1), filters)
 
 
 def filters_adjoint(responses: Array, filters: Array) -> Array:
     """The sum of F_i' v_i: the adjoint of `apply_filters`."""
-    by_tap = jnp.tensordot(filters.reshape(-1, 9).T, responses, 1, precision="highest")
-    return jnp.asarray(sum(jnp.roll(plane, (1 - i, 1 - j), (-2, -1)) for plane, (i, j) in zip(by_tap, TAPS)))
+    return jax.vmap(_inner)(_wrapped(responses, 1), filters[:, ::-1, ::-1]).sum(0)
+
+
+def kept_by_shrinkage(image: Array, filters: Array, weights: AnyArray) -> Array:
+    """The sum of F_i' (F_i x - phi_i(F_i x)), one filter at a time, so that no stack of responses is held."""
+    padded = _wrapped(image, 2)
+
+    def add(total: Array, bank: tuple[Array, Array]) -> tuple[Array, None]:
+        taps, table = bank
+        response = stored(_inner(padded, taps))
+        return total + _inner(stored(response - table_shrinkage(response, table)), taps[::-1, ::-1]), None
+
+    return jax.lax.scan(add, jnp.zeros_like(image), (filters, jax.vmap(shrinkage_table)(weights)))[0]
 
 
 def filters_power(filters: Array, shape: tuple[int, ...]) -> Array:
@@ -46,5 +66,4 @@ def filters_power(filters: Array, shape: tuple[int, ...]) -> Array:
 
 def shrink_each(responses: Array, weights: AnyArray) -> Array:
     """phi_i(v_i): each response through the learned shrinkage of its own row of the (N, 53) `weights`."""
-    shrunk = [table_shrinkage(response, shrinkage_table(row)) for response, row in zip(responses, weights)]
-    return jnp.stack(shrunk) if shrunk else responses
+    return jax.vmap(table_shrinkage)(responses, jax.vmap(shrinkage_table)(weights))

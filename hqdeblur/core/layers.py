@@ -1,8 +1,25 @@
 """Network layers on (H, W, C) features. A layer's weights are one matrix."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from hqdeblur.core.operators import sum_planes
+
+WIDE = 24  # channels, from which Winograd's convolution pays on a CPU
+# B', 24 G and A' of F(4, 3), in Lavin and Gray 2016
+_INPUT_ROWS = (
+    (4, 0, -5, 0, 1, 0),
+    (0, -4, -4, 1, 1, 0),
+    (0, 4, -4, -1, 1, 0),
+    (0, -2, -1, 2, 1, 0),
+    (0, 2, -1, -2, 1, 0),
+    (0, 4, 0, -5, 0, 1),
+)
+_FILTER_ROWS = ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 24))
+_OUTPUT_ROWS = ((1, 1, 1, 1, 1, 0), (0, 1, -1, 2, -2, 0), (0, 1, 1, 4, 4, 0), (0, 1, -1, 8, -8, 1))
 
 
 def random_weights(key: Array, inputs: int, outputs: int, gain: float = 1.0) -> Array:
@@ -14,9 +31,28 @@ def _conv(features: Array, filters: Array, *layout: str) -> Array:
     return jax.lax.conv_general_dilated(features, filters, (1, 1), "SAME", dimension_numbers=layout)  # type: ignore[arg-type]
 
 
+def _direct(features: Array, filters: Array) -> Array:
+    return _conv(features[None], filters, "NHWC", "HWIO", "NHWC")[0]
+
+
+def _combine(matrix: Sequence[Sequence[int]], parts: Sequence[Array]) -> list[Array]:
+    return [sum_planes([factor * part for factor, part in zip(row, parts) if factor]) for row in matrix]
+
+
+def _winograd(features: Array, filters: Array) -> Array:
+    """`_direct` with half the multiplications: four rows of output come from six convolutions along rows."""
+    height, width, _ = features.shape
+    padded = jnp.pad(features, [(1, 1 + -height % 4), (0, 0), (0, 0)])
+    rows = _combine(_INPUT_ROWS, [padded[start : len(padded) - 5 + start : 4] for start in range(6)])
+    products = [_direct(row, taps[None] / 24) for row, taps in zip(rows, _combine(_FILTER_ROWS, list(filters)))]
+    return jnp.stack(_combine(_OUTPUT_ROWS, products), 1).reshape(-1, width, filters.shape[-1])[:height]
+
+
 @jax.custom_jvp
 def _conv3x3(features: Array, filters: Array) -> Array:
-    return _conv(features[None], filters, "NHWC", "HWIO", "NHWC")[0]
+    if features.shape[-1] < WIDE or features.dtype != jnp.float32:
+        return _direct(features, filters)
+    return jax.lax.platform_dependent(features, filters, cpu=_winograd, default=_direct)
 
 
 @_conv3x3.defjvp

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hqdeblur.core.arrays import AnyArray
+from hqdeblur.core.arrays import AnyArray, stored
 
 LEVELS = 255.0
 RBF_CENTRES = np.arange(-260, 261, 10, dtype=np.float32)
@@ -63,15 +63,16 @@ def shrinkage_table(weights: AnyArray) -> Array:
 @jax.jit
 def table_shrinkage(values: AnyArray, table: AnyArray) -> Array:
     """`rbf_shrinkage` by linear interpolation in its table, which is many times faster."""
-    inside = jnp.clip(values, -REACH, REACH)
-    position = (inside + REACH) * ((len(table) - 1) / (2 * REACH))
-    index = jnp.clip(position.astype(jnp.int32), 0, len(table) - 2)
-    low, rise = (part.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False) for part in _steps(table))
-    return low + (position - index) * rise + (values - inside)
-
-
-def _steps(table: Array) -> tuple[Array, Array]:
-    return table[:-1], jnp.diff(table)
+    step = 2 * REACH / (len(table) - 1)
+    slopes = jnp.pad(jnp.diff(table) / step, 1, constant_values=1)  # a line for each interval, and one past each end
+    offsets = jnp.pad(table, (1, 0), "edge") - slopes * np.pad(
+        np.linspace(-REACH, REACH, len(table), dtype=np.float32), (1, 0), "edge"
+    )
+    index = jnp.clip(values * (1 / step) + (REACH / step + 1), 0, len(table)).astype(jnp.int32)
+    offset, slope = (
+        line.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False) for line in stored((offsets, slopes))
+    )
+    return offset + slope * values
 
 
 def fit_rbf(targets: AnyArray) -> Array:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hqdeblur.core.arrays import stored
 from hqdeblur.core.layers import conv, fold, mix, random_weights, unfold
 
 BLOCK_LEVELS = {"encode0": 0, "encode1": 1, "middle": 2, "decode1": 1, "decode0": 0}
@@ -45,7 +46,7 @@ def unet(weights: dict[str, Array], planes: Array, memory: Array, code: Array) -
         gain, bias = jnp.split((code @ weights[f"{name}_film"] + weights[f"{name}_film_bias"]).astype(dtype), 2)
         return x + conv(jax.nn.relu(conv(x, weights[f"{name}_first"]) * (1 + gain) + bias), weights[f"{name}_second"])
 
-    planes = jax.lax.optimization_barrier(planes.astype(dtype))  # or they are computed unvectorised, in the transpose
+    planes = stored(planes.astype(dtype))  # or they are computed unvectorised, in the transpose
     fine = conv(fold(planes.transpose(1, 2, 0)), weights["enter"])
     fine = block("encode0", fine + memory * jax.nn.sigmoid(weights["memory"]).astype(dtype))
     medium = block("encode1", mix(fold(fine), weights["down0"]))

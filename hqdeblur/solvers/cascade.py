@@ -13,17 +13,23 @@ import jax.numpy as jnp
 from jax import Array
 
 from hqdeblur.core import shrinkage
+from hqdeblur.core.arrays import stored
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
-from hqdeblur.core.filters import apply_filters, filters_adjoint, filters_power, shrink_each, unit_filters
+from hqdeblur.core.filters import (
+    apply_filters,
+    filters_adjoint,
+    filters_power,
+    kept_by_shrinkage,
+    shrink_each,
+    unit_filters,
+)
 from hqdeblur.core.operators import convolve, gradient, gradient_adjoint, gradient_power, power
 from hqdeblur.core.outliers import clipped_residual, inliers_of
 
 STAGES, FILTERS = 20, 8
 THRESHOLD = 0.025  # 1 / gamma in eq. 8, which the paper does not give
-USUAL_NOISE, MODEL_NOISE = (
-    0.03,
-    0.004,
-)  # lambda is unscaled at the first, and the noise is never taken to be below the second
+USUAL_NOISE = 0.03  # at which lambda is unscaled
+MODEL_NOISE = 0.004  # the noise is never taken to be less
 
 
 class CascadeParams(NamedTuple):
@@ -102,18 +108,25 @@ def tv_step(params: CascadeParams, latent: Array) -> tuple[Array, Array]:
     return gradient_adjoint(shrunk - slopes), gradient_power(latent.shape[-2:])
 
 
+def _solve(
+    params: CascadeParams, otf: Array, latent: Array, kept: tuple[Array, Array], prior: tuple[Array, Array]
+) -> Array:
+    """`solve_latent`, from what the shrinkages keep: b - K l - z, and the sum of F_i' (F_i (b - K l) - v_i)."""
+    beta, weight, shape = jnp.exp(params.log_beta), jnp.exp(params.log_lambda), latent.shape[-2:]
+    pull, prior_power = prior
+    zeta = power(otf) * (1 + beta * filters_power(unit_filters(params.filters), shape)) + weight * prior_power
+    xi = jnp.conj(otf) * jnp.fft.rfft2(kept[0] + beta * kept[1]) + weight * jnp.fft.rfft2(pull)
+    return latent + jnp.fft.irfft2(xi * (1 / zeta), shape)
+
+
 @jax.jit
 def solve_latent(
     params: CascadeParams, otf: Array, latent: Array, residual: Array, z: Array, v: Array, prior: tuple[Array, Array]
 ) -> Array:
     """The minimiser of eq. 9, zeta^-1 xi (eq. 10), found as l + zeta^-1 (xi - zeta l) to spare FFTs and rounding."""
-    filters, shape = unit_filters(params.filters), latent.shape[-2:]
-    beta, weight = jnp.exp(params.log_beta), jnp.exp(params.log_lambda)
-    pull, prior_power = prior
-    kept = residual - z + beta * filters_adjoint(apply_filters(residual, filters) - v, filters)
-    zeta = power(otf) * (1 + beta * filters_power(filters, shape)) + weight * prior_power
-    return latent + jnp.fft.irfft2(
-        (jnp.conj(otf) * jnp.fft.rfft2(kept) + weight * jnp.fft.rfft2(pull)) * (1 / zeta), shape
+    filters = unit_filters(params.filters)
+    return _solve(
+        params, otf, latent, (residual - z, filters_adjoint(apply_filters(residual, filters) - v, filters)), prior
     )
 
 
@@ -121,9 +134,11 @@ def stage(params: CascadeParams, canvas: Canvas, latent: Array, prior: PriorStep
     """One stage, with that stage's parameters: eq. 11, 12, 8 and 10."""
     loudness = jnp.log(jnp.hypot(canvas.noise, MODEL_NOISE) / USUAL_NOISE)
     params = params._replace(log_lambda=params.log_lambda + params.noise_exponent * loudness)
-    residual = clipped_residual(canvas, latent, params.clipping > 0)
-    z, v = shrink_residual(params, residual), shrink_responses(params, residual)
-    return solve_latent(params, canvas.otf, latent, residual, z, v, prior(params, latent))
+    residual = stored(clipped_residual(canvas, latent, params.clipping > 0))
+    filtered = kept_by_shrinkage(residual, unit_filters(params.filters), params.filter_rbf)
+    return _solve(
+        params, canvas.otf, latent, (residual - shrink_residual(params, residual), filtered), prior(params, latent)
+    )
 
 
 def start(canvas: Canvas) -> Array:

@@ -10,10 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from hqdeblur.core import operators as op
-from hqdeblur.core import shrinkage
 from hqdeblur.core.canvas import Canvas, Solution
-from hqdeblur.core.filters import apply_filters, filters_adjoint, filters_power, shrink_each, unit_filters
-from hqdeblur.core.outliers import total_noise
+from hqdeblur.core.filters import filters_power, kept_by_shrinkage, unit_filters
+from hqdeblur.core.outliers import clipped_residual, total_noise
 from hqdeblur.solvers import cascade
 
 STAGES = 10
@@ -37,19 +36,19 @@ class CSFParams(NamedTuple):
 
 def init_params(stages: int = STAGES) -> CSFParams:
     """DCT filters with Lorentzian shrinkages that narrow from stage to stage."""
-    targets = shrinkage.lorentzian_shrinkage(shrinkage.TABLE_INPUTS, jnp.geomspace(0.1, 0.04, stages)[:, None])
-    rbf = jnp.repeat(jax.vmap(shrinkage.fit_rbf)(targets)[:, None], 8, 1)
-    return CSFParams(jnp.full(stages, -3.0, jnp.float32), jnp.ones(stages), rbf, jnp.tile(jnp.eye(8), (stages, 1, 1)))
+    like = cascade.lorentzian_start((0.1, 0.04), (0.05, 0.05), stages)
+    return CSFParams(like.log_lambda, jnp.ones(stages), like.filter_rbf, like.filters)
 
 
 def stage(params: CSFParams, canvas: Canvas, latent: Array) -> Array:
     """One stage, with that stage's parameters."""
     filters, shape = unit_filters(params.filters), canvas.mask.shape
-    weight = jnp.exp(params.log_lambda) * (jnp.hypot(total_noise(canvas), 0.004) / 0.02) ** params.exponent
-    responses = apply_filters(latent, filters)
-    prior = filters_adjoint(shrink_each(responses, params.rbf) - responses, filters)
-    data = op.correlate(canvas.mask * (canvas.blurred - op.convolve(latent, canvas.otf)), canvas.otf)
-    return latent + op.fft_solve(data + weight * prior, op.power(canvas.otf) + weight * filters_power(filters, shape))
+    weight = (
+        jnp.exp(params.log_lambda) * (jnp.hypot(total_noise(canvas), cascade.MODEL_NOISE) / 0.02) ** params.exponent
+    )
+    data = op.correlate(clipped_residual(canvas, latent, False), canvas.otf)
+    pull = data - weight * kept_by_shrinkage(latent, filters, params.rbf)
+    return latent + op.fft_solve(pull, op.power(canvas.otf) + weight * filters_power(filters, shape))
 
 
 @jax.jit

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from hqdeblur.core import operators as op
-from hqdeblur.core.arrays import Scalar, is_black
+from hqdeblur.core.arrays import Scalar, is_black, stored
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
 from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
 from hqdeblur.core.outliers import INLIER_PRIOR, inlier_probability
@@ -82,7 +82,7 @@ def e_step(params: EMParams, canvas: Canvas, latent: Array, caution: Array | flo
     reblurred = op.convolve(latent, canvas.otf)
     reblurred = jnp.where(is_black(canvas.blurred), reblurred, jnp.maximum(reblurred, 0))
     sigma = params.sigma * jnp.hypot(canvas.noise, params.model_noise) + params.first_sigma * caution
-    sigma, patience = jax.lax.optimization_barrier((sigma, params.patience * caution**0.3))  # once, not for each pixel
+    sigma, patience = stored((sigma, params.patience * caution**0.3))  # once, not for each pixel
     sigma += patience * abs(op.median_filter(canvas.blurred - reblurred))
     return canvas.mask * inlier_probability(canvas.blurred, reblurred, sigma, params.prior)
 

@@ -70,19 +70,13 @@ def solve(params: RLParams, canvas: Canvas) -> Solution:
 def solve_whyte(params: RLParams, canvas: Canvas) -> Solution:
     """The method `whyte`. Clipping is modelled, and dim pixels use only the data that no bright pixel reaches."""
     shape = canvas.mask.shape
-    white = params.background + jnp.where(
-        is_above_white(canvas.blurred), 1e4, 1
-    )  # float images need not have been clipped
+    white = params.background + jnp.where(is_above_white(canvas.blurred), 1e4, 1)  # floats may not have been clipped
     taps = jnp.fft.irfft2(canvas.otf, shape)
     support = jnp.fft.rfft2(jnp.float32(taps > 0.01 * taps.max()))
-    soften = jnp.exp(-(MARGIN**2) / 2 * op.gradient_power(shape))
+    soften = op.gaussian_spectrum(MARGIN, shape)
 
     def factor(blurred: Array, latent: Array) -> Array:
-        window = (1, 2 * MARGIN + 1, 2 * MARGIN + 1)
-        bright = jnp.float32(latent > BRIGHT + params.background)
-        for axis in (1, 2):
-            along = tuple(side if index == axis else 1 for index, side in enumerate(window))
-            bright = jax.lax.reduce_window(bright, 0.0, jax.lax.max, along, (1, 1, 1), "SAME")
+        bright = 1 - op.local_minimum(jnp.float32(latent <= BRIGHT + params.background), 2 * MARGIN + 1)
         untouched, share = op.convolve(bright, support) < 0.5, op.convolve(bright, soften)
         reblurred = op.convolve(latent, canvas.otf)
         over = SHARPNESS * (reblurred - white)
