@@ -20,7 +20,8 @@ from hqdeblur.core.canvas import GUARD, LADDER, Canvas, Solution, Solver, ladder
 Progress: TypeAlias = Callable[[str, int, int], None]
 Box: TypeAlias = tuple[slice, ...]
 
-TILE = 1080  # the largest canvas side, unless the kernel needs more; `learned` takes about 0.5 GB there
+TILE = 1088  # the tiles on a device hold no more pixels than a square of this side: about 0.5 GB for `learned`
+ALONE = 0.6  # one tile takes this share of the time of two at once
 FADE = 32  # pixels over which one tile gives way to the next
 
 
@@ -32,32 +33,54 @@ class Span(NamedTuple):
 
 
 def halo(kernel_side: int) -> int:
-    """How far from a cut a tile's answer is dropped: its unknown surroundings matter for about a kernel's width."""
-    return 16 + kernel_side
+    """How far from a cut a tile's answer has half its weight: the unknown surroundings matter for a kernel's width."""
+    return FADE // 2 + kernel_side + 1
 
 
-def split(length: int, wanted: slice, kernel_side: int) -> tuple[int, list[Span]]:
-    """Covers `wanted`, of an axis of `length` pixels, at the least cost. Returns the canvas side and the spans."""
-    margin, border = halo(kernel_side), kernel_side + GUARD
-    start, stop = max(wanted.start - margin - FADE, 0), min(wanted.stop + margin + FADE, length)
-    total, overlap = stop - start, 2 * margin + FADE
-    largest = max(TILE, ladder(border + overlap * 3 // 2))
-    if total + border <= largest:
-        return ladder(total + border), [Span(slice(start, stop), np.ones(total, np.float32))]
+def _reach(length: int, wanted: slice, kernel_side: int) -> tuple[int, int]:
+    """The start and stop of what is read for `wanted`, of an axis of `length` pixels."""
+    return max(wanted.start - halo(kernel_side) - FADE, 0), min(wanted.stop + halo(kernel_side) + FADE, length)
 
-    def count(side: int) -> int:
-        return math.ceil((total - overlap) / (side - border - overlap))
 
-    side = min((n for n in LADDER if border + overlap + FADE <= n <= largest), key=lambda n: n * count(n))
-    size = side - border
-    starts = np.linspace(start, stop - size, count(side)).round().astype(int).tolist()
+def _counts(length: int, wanted: slice, kernel_side: int) -> dict[int, int]:
+    """For each canvas side that is worth a thought, how many tiles cover the axis."""
+    start, stop = _reach(length, wanted, kernel_side)
+    border, overlap = kernel_side + GUARD, 2 * halo(kernel_side)
+    whole = ladder(stop - start + border)
+    sides = [side for side in LADDER if border + overlap * 3 // 2 <= side < whole]
+    return {side: math.ceil((stop - start - overlap) / (side - border - overlap)) for side in sides} | {whole: 1}
+
+
+def at_once(shape: tuple[int, ...]) -> int:
+    """How many tiles of this shape a device takes on. One alone leaves a second core idle much of the time."""
+    return 2 if 2 * math.prod(shape) <= TILE**2 else 1
+
+
+def tile_shape(image_shape: tuple[int, ...], wanted: Box, kernel_shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The canvas with which the work ends soonest, of those that `TILE` allows, or else the smallest."""
+    rows, columns = (_counts(*axis) for axis in zip(image_shape, wanted, kernel_shape))
+    most = max(TILE**2, min(rows) * min(columns))
+
+    def cost(shape: tuple[int, int]) -> float:
+        count = rows[shape[0]] * columns[shape[1]]
+        pairs = count // 2 if at_once(shape) == 2 else 0
+        return math.prod(shape) * (pairs + ALONE * (count - 2 * pairs))
+
+    return min((shape for shape in itertools.product(rows, columns) if math.prod(shape) <= most), key=cost)
+
+
+def split(length: int, wanted: slice, kernel_side: int, side: int) -> list[Span]:
+    """Covers `wanted`, of an axis of `length` pixels, with tiles whose canvases have this `side`."""
+    (start, stop), count = _reach(length, wanted, kernel_side), _counts(length, wanted, kernel_side)[side]
+    size = min(side - kernel_side - GUARD, stop - start)
+    starts = np.linspace(start, stop - size, count).round().astype(int).tolist()
     cuts = [-math.inf, *((a + size + b) / 2 for a, b in itertools.pairwise(starts)), math.inf]
     spans = []
     for first, (before, after) in zip(starts, itertools.pairwise(cuts)):
         pixels = np.arange(first, first + size) + 0.5
         rise, fall = (np.clip((pixels - cut) / FADE + 0.5, 0, 1) for cut in (before, after))
         spans.append(Span(slice(first, first + size), (rise - fall).astype(np.float32)))
-    return side, spans
+    return spans
 
 
 @functools.lru_cache(maxsize=32)
@@ -113,8 +136,8 @@ def solve_tiled(
         wanted: the part to solve for. Its surroundings are read too.
         progress: told how many tiles are done.
     """
-    shape, axes = zip(*(split(*axis) for axis in zip(image_shape, wanted, kernel_shape)))
-    tiles = list(itertools.product(*axes))
+    shape = tile_shape(image_shape, wanted, kernel_shape)
+    tiles = list(itertools.product(*(split(*axis) for axis in zip(image_shape, wanted, kernel_shape, shape))))
     devices = tuple(jax.local_devices()[: len(tiles)])
     batches = [tiles[i : i + len(devices)] for i in range(0, len(tiles), len(devices))]
 
@@ -129,7 +152,9 @@ def solve_tiled(
     latent = np.zeros((*size, math.prod(image_shape[2:])), np.float32).transpose(2, 0, 1)  # in the user's order
     total = Solution(latent, np.zeros(size, np.float32))
     progress("deblurring", 0, len(tiles))
-    threads = ThreadPoolExecutor(1)  # the devices work on the next batch while this thread blends the last
+    threads = ThreadPoolExecutor(
+        at_once(shape)
+    )  # the devices work on the next batches while this thread blends the last
     try:
         for index, (batch, finished) in enumerate(zip(batches, threads.map(run, batches))):
             for spans, *answer in zip(batch, *finished):

@@ -19,7 +19,8 @@ def test_weights_sum_to_one_and_keep_clear_of_cuts(seed):
     side = int(rng.choice([1, 8, 31, 150, 511]))
     length = int(rng.integers(side, 9000))
     start, stop = sorted(rng.choice(length + 1, 2, replace=False)) if seed % 2 else (0, length)
-    canvas, spans = tiling.split(length, slice(start, stop), side)
+    canvas = tiling.tile_shape((length, 900), np.s_[start:stop, 0:900], (side, side))[0]
+    spans = tiling.split(length, slice(start, stop), side, canvas)
     total = np.zeros(length)
     for span in spans:
         assert len(span.weight) + side <= canvas
@@ -36,7 +37,7 @@ def test_tiles_match_the_whole_with_no_seam_between_a_dark_sky_and_a_lit_street(
     sharp[:, :170] = 0.03
     blurred, sharp = photograph(sharp, KERNEL, 0.01)
     whole, steps = deblur(blurred, KERNEL, method=method), []
-    monkeypatch.setattr(tiling, "TILE", 192)
+    monkeypatch.setattr(tiling, "TILE", 144)
     tiled = deblur(blurred, KERNEL, method=method, progress=lambda *step: steps.append(step))
     assert steps[-1][1] == steps[-1][2] > 1
     assert decibels(tiled.image, sharp) > decibels(whole.image, sharp) - 0.1
@@ -60,7 +61,7 @@ from hqdeblur.core.canvas import Solution
 def where(params, canvas):
     return Solution(canvas.blurred, canvas.mask * jax.lax.axis_index("tiles") / 4)
 
-tiling.TILE = 192
+tiling.TILE = 64
 image, kernel = np.random.default_rng(0).random((20, 600), "f4"), np.ones((3, 3))
 restored = deblur(image, kernel, method=where)
 assert abs(restored.image - image).max() < 1e-6
