@@ -5,13 +5,18 @@ import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import NoReturn
 
+from platformdirs import user_cache_dir
+
 from hqdeblur.cli import report
 from hqdeblur.cli.jobs import plan
 from hqdeblur.cli.options import parse, usage
+
+CACHE_BYTES = 200_000_000
 
 
 class Exit(IntEnum):
@@ -53,6 +58,7 @@ def run() -> None:
         logging.getLogger(decoder).setLevel(logging.CRITICAL)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a file name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    _keep_compiled_code()
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         sys.exit(main(sys.argv[1:]))
@@ -64,6 +70,14 @@ def run() -> None:
         (number,) = interruption.args or (signal.SIGINT,)
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
+
+
+def _keep_compiled_code() -> None:
+    """Turns on JAX's cache, which spares later runs most of their first half minute. It is never needed."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", user_cache_dir("hqdeblur"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:
