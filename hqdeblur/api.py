@@ -25,15 +25,20 @@ def _tracing(*values: Any) -> bool:
     return checks.is_traced((values, jax.device_put(0)))
 
 
-def _measure(image: AnyArray, ignored: AnyArray | None, noise: AnyArray | None) -> tuple[AnyArray, ...]:
-    """The gain that fills the range, the noise level after that gain, and whether any pixel was observed."""
-    xp = namespace(image, ignored, noise)
+def _gain(image: AnyArray, ignored: AnyArray | None) -> tuple[AnyArray, AnyArray]:
+    """The gain that fills the range, and whether any pixel was observed."""
+    xp = namespace(image, ignored)
     pixels = image.reshape(*image.shape[:2], -1)
     seen = xp.isfinite(pixels) if image.dtype.kind != "u" else xp.asarray(True)
     seen = seen if ignored is None else seen & ~ignored[..., None]
-    gain = range_gain(to_unit(xp.max(pixels, where=seen, initial=0)))
-    level = noise_level(image, ignored, gain) if noise is None else xp.maximum(noise * gain, QUIETEST)
-    return gain, level, seen.any()
+    return range_gain(to_unit(xp.max(pixels, where=seen, initial=0))), seen.any()
+
+
+def _noise(image: AnyArray, ignored: AnyArray | None, gain: AnyArray, given: AnyArray | None) -> AnyArray:
+    """The noise level after the gain."""
+    return (
+        noise_level(image, ignored, gain) if given is None else namespace(given, gain).maximum(given * gain, QUIETEST)
+    )
 
 
 def _deblur_traced(
@@ -43,7 +48,8 @@ def _deblur_traced(
     image, kernel = jnp.asarray(image), jnp.asarray(kernel)
     bad_kernel, bad_noise = checks.unusable_kernel(kernel), noise is not None and checks.unusable_noise(noise)
     kernel = kernels.normalise(jnp.where(bad_kernel, kernels.delta(kernel.shape), kernel))
-    gain, level, any_seen = _measure(image, ignored, None if noise is None else jnp.where(bad_noise, 0.0, noise))
+    gain, any_seen = _gain(image, ignored)
+    level = _noise(image, ignored, gain, None if noise is None else jnp.where(bad_noise, 0.0, noise))
     canvas = make_canvas(image, kernel, level, ignored=ignored, gain=gain)
     inside = placement(image.shape, canvas.mask.shape)
     latent, inliers = (part[..., *inside][..., *box] for part in method.solve(method.params, canvas))
@@ -83,7 +89,7 @@ def estimate_kernel(
         raise ValueError("estimate_kernel cannot run under jit, vmap or grad: use fit_kernel there")
     image = checks.check_image(image)
     ignored = checks.check_mask(mask, image)
-    return _estimate(image, size, method, region, ignored, _measure(image, ignored, None)[0], _silent).kernel
+    return _estimate(image, size, method, region, ignored, _gain(image, ignored)[0], _silent).kernel
 
 
 def deblur(
@@ -139,9 +145,10 @@ def deblur(
             raise ValueError("under jit, vmap or grad, deblur needs a kernel: fit_kernel estimates one there")
         return _deblur_traced(chosen, image, kernel, ignored, noise, box, clip)
 
-    gain, level, any_seen = _measure(image, ignored, noise)
+    gain, any_seen = _gain(image, ignored)
     if not any_seen:
         raise ValueError("every pixel of the image is masked, NaN or infinite")
+    level = _noise(image, ignored, gain, noise)
     status = Status(0)
     if kernel is None:
         kernel, status = _estimate(image, kernel_size, "learned", region, ignored, gain, progress)

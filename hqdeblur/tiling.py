@@ -152,9 +152,7 @@ def solve_tiled(
     latent = np.zeros((*size, math.prod(image_shape[2:])), np.float32).transpose(2, 0, 1)  # in the user's order
     total = Solution(latent, np.zeros(size, np.float32))
     progress("deblurring", 0, len(tiles))
-    threads = ThreadPoolExecutor(
-        at_once(shape)
-    )  # the devices work on the next batches while this thread blends the last
+    threads = ThreadPoolExecutor(at_once(shape))  # the devices work on while this thread blends what is finished
     try:
         for index, (batch, finished) in enumerate(zip(batches, threads.map(run, batches))):
             for spans, *answer in zip(batch, *finished):

@@ -88,7 +88,7 @@ def test_noise_and_slivers_are_left_alone_with_a_status(shape):
 def test_light_streaks_give_their_kernel_and_are_drawn_back_into_points():
     kernel = shake(20, seed=5)
     blurred, _ = night(kernel)
-    assert likeness(streaks.kernel_from_streaks(levels.finest_level(blurred), 31), kernel) > 0.85
+    assert likeness(streaks.kernel_from_streaks(levels.finest_level(blurred), 31)[0], kernel) > 0.85
     restored = deblur(blurred)
     assert likeness(restored.kernel, kernel) > 0.9
     assert np.sum(restored.image > 0.3) < 0.5 * np.sum(blurred > 0.3)

@@ -14,7 +14,8 @@ from hqdeblur.blind.descent import Candidate, Source
 
 JUDGED_SPAN = 30  # candidates are compared at each level where one is this long ...
 WINNING_SPAN = 20  # ... and the best goes on alone if it is this long
-CLOSE = 1.0  # in merit: a long kernel that loses by more than this is dropped
+CLOSE = 1.5  # about the judge's error: a kernel that loses by more merit than this is given up
+UNLIKE, SHORTEST = 0.85, 5  # a kernel is worth refining if it is less like the winner than this, and this long
 LATE = 2  # levels
 LIT = 5e-4  # the share of clipped pixels from which a photograph is taken to have lights
 TRAIL_SPAN = 10  # a light's trail joins at the level where it is this long
@@ -40,10 +41,10 @@ def _entrants(fit: descent.LevelFit, finest: levels.Level, bound: float) -> dict
     entrants[late].append(Candidate(Source.VARIATIONAL, fit, levels.PLAIN, first, late))
     entrants[scales[0]].append(Candidate(Source.VARIATIONAL, fit, scene if marked else levels.PLAIN, first, scales[0]))
     entrants[scales[0]] += [_by_edges(price, scene, first, scales[0]) for price in (edges.BOLD, edges.GENTLE)]
-    trail = streaks.kernel_from_streaks(finest, bound) if scene == levels.LIGHTS else None
-    if trail is not None:
+    if scene == levels.LIGHTS and (found := streaks.kernel_from_streaks(finest, bound)):
+        trail, support = found
         long_enough = next((scale for scale in scales if scale * max(kernels.extent(trail)) >= TRAIL_SPAN), 1.0)
-        as_read = Candidate(Source.TRAIL, descent.fixed_fit(trail), scene, trail, 1.0)
+        as_read = Candidate(Source.TRAIL, descent.fixed_fit(trail), scene, trail, 1.0, support=support)
         entrants[long_enough] += [as_read, _by_edges(edges.BOLD, scene, trail, 1.0)]
     return entrants
 
@@ -58,21 +59,38 @@ def _distinct(candidates: list[Candidate]) -> list[Candidate]:
     return kept
 
 
+def _challenger(candidates: list[Candidate], merits: np.ndarray) -> Candidate | None:
+    """The best candidate from edges or streaks, if it wins, or comes `CLOSE` with a kernel unlike the winner's."""
+    winner = candidates[merits.argmax()]
+    for index in np.argsort(-merits, kind="stable")[: np.sum(merits > merits.max() - CLOSE)]:
+        each = candidates[index]
+        if (
+            each.source != Source.VARIATIONAL
+            and descent.span(each) >= SHORTEST
+            and (each is winner or judge.likeness(each.kernel, winner.kernel) < UNLIKE)
+        ):
+            return each
+    return None
+
+
 def compete(
     fit: descent.LevelFit, pyramid: Pyramid, bound: float, rate: Rating, tick: Callable[[], None]
 ) -> tuple[list[Candidate], np.ndarray]:
     """The candidates at the level where one wins, and the merits that `rate` gives them there.
 
     Two come from the variational `fit`, two from edges, and two from light streaks, if there are any. If one of the
-    last four wins, `fit` refines it, and the results compete too.
+    last four does well, `fit` refines it, and the results compete too.
     """
 
     def advance(level: levels.Level, candidates: list[Candidate]) -> list[Candidate]:
         with ThreadPoolExecutor(2) as threads:  # one candidate's FFTs do not fill two cores
             return list(threads.map(functools.partial(descent.advance, level, bound=bound), candidates))
 
+    with ThreadPoolExecutor(1) as thread:
+        thread.map(pyramid, levels.scales(bound))  # fills its cache while streaks are looked for
+        entrants = _entrants(fit, pyramid(1), bound)
     candidates: list[Candidate] = []
-    for scale, joining in _entrants(fit, pyramid(1), bound).items():
+    for scale, joining in entrants.items():
         level = pyramid(scale)
         candidates = advance(level, _distinct(sorted(candidates + joining, key=lambda each: (each.source, each.scene))))
         tick()
@@ -85,9 +103,10 @@ def compete(
                 (merits > merits.max() - CLOSE) & (spans < judge.FRAME / 2 * levels.STEP)
             )
             candidates = list(itertools.compress(candidates, hopeful))
-    best = candidates[merits.argmax()]
-    if best.source != Source.VARIATIONAL:
-        scenes = levels.PLAIN, best.scene
-        candidates += advance(level, [best._replace(source=Source.REFINED, fit=fit, scene=each) for each in scenes])
+    if challenger := _challenger(candidates, merits):
+        refining = [
+            challenger._replace(source=Source.REFINED, fit=fit, scene=s) for s in (levels.PLAIN, challenger.scene)
+        ]
+        candidates += advance(level, refining)
         merits = rate(level, candidates)
     return candidates, merits

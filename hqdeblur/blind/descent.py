@@ -10,7 +10,7 @@ from hqdeblur import kernels
 from hqdeblur.blind import fergus, learned, levels, windows
 
 # (canvas side, kernel side). Each pair that is used costs one compilation.
-GRIDS = ((128, 23), (288, 39), (384, 63), (576, 111), (768, 175), (1024, 271))
+GRIDS = ((160, 31), (288, 39), (384, 63), (576, 111), (768, 175), (1024, 271))
 ENOUGH, AMPLE = 288, 384  # canvases that hold edges enough to find a kernel, and to finish one
 
 LevelFit: TypeAlias = Callable[[learned.Problem, np.ndarray], np.ndarray]
@@ -32,6 +32,7 @@ class Candidate(NamedTuple):
         kernel: as it is now ...
         scale: ... at this scale.
         earlier: the kernel that this level started from.
+        support: for a trail, how many others are like it, and how much.
     """
 
     source: Source
@@ -40,6 +41,7 @@ class Candidate(NamedTuple):
     kernel: np.ndarray
     scale: float
     earlier: np.ndarray = levels.first_kernel()
+    support: float = 0.0
 
 
 def learned_fit(params: learned.EstimatorParams) -> LevelFit:

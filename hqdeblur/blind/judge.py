@@ -88,5 +88,10 @@ def evidence(level: levels.Level, candidates: Sequence[Candidate]) -> np.ndarray
     area = window.mask.sum() + 1
     setting = [trials[0, 1], trials[0, -1], np.log(window.clipped.sum() / area + 1e-3), np.log(area)]
     changes = (trials[1:] - trials[0])[:, :-1], ripples[1:, 0] - ripples[0, 0], ripples[1:, 1]
-    rows = np.column_stack([*changes, agreement, [[*_form(each), *setting] for each in candidates]])
+    support = max(each.support for each in candidates)  # a well-supported trail speaks for itself and for its likes
+    streaked = [
+        [np.log1p(support), np.log1p(each.support), np.log1p(support) * like]
+        for each, like in zip(candidates, agreement[:, -1])
+    ]
+    rows = np.column_stack([*changes, agreement, [[*_form(each), *setting] for each in candidates], streaked])
     return np.nan_to_num(rows.astype(np.float32))

@@ -9,7 +9,7 @@ from hqdeblur.blind.levels import Level, zoom
 SHORTEST = 7  # pixels: a shorter trail cannot be told from the light's own shape
 MOST = 40  # trails that are compared
 ALIKE = 0.7  # the normalised correlation from which two trails count as the same shape
-LEAST_MERIT = 0.15
+LEAST_SUPPORT = 0.15
 GAMMA = 1.5  # between a linear image's and an encoded one's
 
 
@@ -41,8 +41,8 @@ def find_trails(level: Level, bound: float) -> list[np.ndarray]:
     return [trail for _, trail in kept[:MOST]]
 
 
-def kernel_from_streaks(level: Level, bound: float) -> np.ndarray | None:
-    """The mean of the trails that are most like each other, or None if no shape is seen twice."""
+def kernel_from_streaks(level: Level, bound: float) -> tuple[np.ndarray, float] | None:
+    """The mean of the trails that are most like each other, and its support. None if no shape is seen twice."""
     trails = find_trails(level, bound)
     if len(trails) < 2:
         return None
@@ -57,15 +57,13 @@ def kernel_from_streaks(level: Level, bound: float) -> np.ndarray | None:
     votes = np.maximum(likeness - ALIKE, 0)
     # Round blobs are all alike and say nothing, so a trail counts by how much longer it is than it is thick.
     thinness = np.array([max(kernels.extent(trail)) * np.sqrt(np.sum(trail**2)) - 1.3 for trail in trails]).clip(0, 2)
-    merit = thinness * ((votes - np.diag(votes.diagonal())) @ thinness) ** 0.5
-    best = int(merit.argmax())
-    if merit[best] < LEAST_MERIT:
+    support = thinness * ((votes - np.diag(votes.diagonal())) @ thinness) ** 0.5
+    best = int(support.argmax())
+    if support[best] < LEAST_SUPPORT:
         return None
     aligned = [np.roll(frame, divmod(int(shift), side), (0, 1)) for frame, shift in zip(frames, shifts[best])]
     kernel = np.tensordot(votes[best] ** 2 * thinness, aligned, 1)
     kernel = np.maximum(kernel - 0.05 * kernel.max(), 0)
-    parts = ndimage.label(kernel > 0.1 * kernel.max(), np.ones((3, 3)))[
-        0
-    ]  # a trail is in one piece; neighbours are not
+    parts = ndimage.label(kernel > 0.1 * kernel.max(), np.ones((3, 3)))[0]  # a trail is in one piece
     own = ndimage.binary_dilation(parts == parts.flat[kernel.argmax()], iterations=2)
-    return kernels.recentre(kernels.normalise(kernel * own)).astype(np.float32)
+    return kernels.recentre(kernels.normalise(kernel * own)).astype(np.float32), float(support[best])

@@ -20,7 +20,7 @@ from hqdeblur.training.estimator import kernel_errors, scaled_otf
 from hqdeblur.training.networks import Report
 from hqdeblur.weights import shipped
 
-MOST_LEVELS, MOST_CANDIDATES, FEATURES, HIDDEN = 3, 8, 39, 24
+MOST_LEVELS, MOST_CANDIDATES, FEATURES, HIDDEN = 3, 8, 42, 24
 STEPS, DECAY = 800, 0.008  # the weights' decay was chosen by cross-validation
 MERITS = (-4.0, 8.0)  # past these, only the sign matters
 
@@ -31,7 +31,7 @@ def true_merits(candidates: Sequence[descent.Candidate], kernel: np.ndarray) -> 
     """How far each candidate lowers `kernel_errors` below a delta's, given the true `kernel` at full resolution."""
     true_otf = scaled_otf(kernel, candidates[0].scale, lag_shape((judge.FRAME,) * 2))
     framed = [levels.zoom(k, 1, judge.FRAME) for k in (kernels.delta(), *(each.kernel for each in candidates))]
-    errors = np.array([_errors(each, true_otf) for each in framed]) + (0.05, 0)
+    errors = np.array([_errors(each, true_otf) for each in framed]) + np.array([0.05, 0])
     return (6 * np.log10(errors[0] / errors[1:])).clip(*MERITS) @ (0.3, 0.7)
 
 

@@ -56,7 +56,7 @@ def lamps(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     brightest, reach = log_uniform(rng, 4, 400), 24
     rows, columns = np.mgrid[-reach:reach, -reach:reach].astype(np.float32)
     padded = np.pad(image, [(reach, reach)] * 2 + [(0, 0)])
-    for _ in range(int(log_uniform(rng, 2, 90))):
+    for _ in range(int(log_uniform(rng, 2, 400))):
         top, left = rng.integers(0, shape[:2])
         radius, angle = 0.6 + 5 * rng.random() ** 4, rng.uniform(0, np.pi)
         along = rows * np.cos(angle) + columns * np.sin(angle) + rng.uniform(-0.5, 0.5)
