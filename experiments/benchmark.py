@@ -1,106 +1,93 @@
-"""Time through each interface, beside scikit-image on the same image. Run it on an idle machine."""
+"""Time and peak memory through each interface, beside scikit-image on the same image. Run it on an idle machine.
 
-import subprocess
-import sys
+Each measurement has a process of its own, so a first call compiles everything that it needs.
+"""
+
+import multiprocessing
 import tempfile
-import time
-from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import jax
-import numpy as np
-from skimage import data, restoration
+from tqdm import tqdm
 
-import hqdeblur
-from experiments.support import display
-from experiments.support.harness import Row, Run, launch
-from hqdeblur import kernels
+from experiments.support import display, timing
+from experiments.support.harness import Row, Run, launch, read_csv, write_csv
+from experiments.support.timing import BLIND, PEERS
 from hqdeblur.methods import METHODS
-from hqdeblur.metrics import psnr
-from hqdeblur.training import degrade
 
-KERNEL = kernels.reframe(kernels.shake(np.random.default_rng(0), 15), (21, 21))
-ALL = [name for name in METHODS if not name.startswith("cascade") or name == "cascade-gaussian"]
+EVERY = [name for name in METHODS if not name.startswith("cascade") or name == "cascade-gaussian"]
 MAIN = ["learned", "fast", "cascade-gaussian", "em"]
-SIZES = {(280, 280): ALL, (864, 1152, 3): MAIN}
-QUICK_SIZES = {(80, 80): ["fast"]}
-BATCH = 4
 
 
-def _photograph(shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
-    """A mirrored mosaic of a public-domain photograph, blurred and with 1% noise, and its truth."""
-    scene = np.pad(data.astronaut(), [(0, shape[0]), (0, shape[1]), (0, 0)], "reflect")[
-        : shape[0] + 20, : shape[1] + 20
-    ]
-    scene = (scene if len(shape) == 3 else scene.mean(2)) / 255
-    return degrade.degrade(scene, KERNEL, degrade.Sensor(gaussian=0.01), np.random.default_rng(0))
+class Size(NamedTuple):
+    """A photograph's shape and its kernel's side, and the methods that each interface is timed with there."""
+
+    shape: tuple[int, ...]
+    kernel: int
+    function: list[str]
+    command: list[str]
+    vmap: list[str]
 
 
-def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, float, Any]:
-    """Seconds of the first call, the least of three later ones (one, if slow), and the result."""
-    seconds: list[float] = []
-    while len(seconds) < 2 or (len(seconds) < 4 and seconds[-1] < 1):
-        started = time.perf_counter()
-        result = jax.block_until_ready(function(*arguments))
-        seconds.append(time.perf_counter() - started)
-    return seconds[0], min(seconds[1:]), result
+SIZES = [
+    Size((280, 280), 21, [*PEERS, *EVERY, "estimate_kernel"], [*EVERY, BLIND], EVERY),
+    Size((864, 1152, 3), 21, [*PEERS, *MAIN, "estimate_kernel"], [BLIND], []),
+    Size((1500, 2000, 3), 21, [*PEERS, *MAIN, "estimate_kernel"], [], []),
+    Size((1500, 2000), 75, [*PEERS, *MAIN, "estimate_kernel"], [], []),
+    Size((4000, 6000, 3), 21, [*PEERS, "fast"], [BLIND], []),
+]
+QUICK_SIZES = [Size((80, 80), 9, [*PEERS, "tv-l2"], ["tv-l2"], ["tv-l2"])]
 
 
-def _by_channel(function: Callable[..., np.ndarray], setting: float) -> Callable[[np.ndarray], np.ndarray]:
-    def run(image: np.ndarray) -> np.ndarray:
-        return np.dstack(
-            [function(plane, KERNEL, setting) for plane in np.atleast_3d(image).transpose(2, 0, 1)]
-        ).squeeze()
+def _measure(run: Run, sizes: list[Size]) -> list[Row]:
+    path, rows = run.path("benchmark.csv"), []
+    kept, processes = read_csv(path), multiprocessing.get_context("forkserver")  # whose memory starts from nothing
+    for size in sizes:
+        image = f"{' x '.join(map(str, size.shape))}, {size.kernel}-px kernel"
+        keys = [(image, interface, method) for interface in timing.INTERFACES for method in getattr(size, interface)]
+        with tempfile.TemporaryDirectory() as folder:
+            timing.prepare(Path(folder), size.shape, size.kernel)
+            for key in tqdm([key for key in keys if key not in kept], image):
+                with ProcessPoolExecutor(1, processes) as process:
+                    figures = process.submit(timing.measure, Path(folder), *key[1:]).result()
+                kept[key] = dict(zip(("set", "case", "method"), key)) | figures
+                write_csv(path, kept.values())
+        rows += [kept[key] | {"multiple": kept[key]["seconds"] / kept[keys[0]]["seconds"]} for key in keys]
+    return rows
 
-    return run
 
-
-def _command(image: np.ndarray) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        hqdeblur.write_image(Path(folder, "photo.png"), degrade.quantise(image))
-        subprocess.run([sys.executable, "-m", "hqdeblur", Path(folder, "photo.png")], check=True, capture_output=True)
-
-
-def _rows(shape: tuple[int, ...], methods: list[str]) -> list[Row]:
-    blurred, sharp = _photograph(shape)
-    batch = jax.jit(jax.vmap(lambda image: hqdeblur.deblur(image, KERNEL, method="fast").image))
-    entries = {
-        "scikit-image richardson_lucy, 50 iterations": _by_channel(restoration.richardson_lucy, 50),
-        "scikit-image wiener": _by_channel(restoration.wiener, 0.01),
-        **{name: lambda image, name=name: hqdeblur.deblur(image, KERNEL, method=name).image for name in methods},
-        "estimate_kernel": hqdeblur.estimate_kernel,
-        "the command, blind": _command,
-    }
-    times = {name: _timed(function, blurred) for name, function in entries.items()}
-    if len(shape) == 2:
-        first, warm, results = _timed(batch, np.stack([blurred] * BATCH))
-        times[f"fast, each of a vmap of {BATCH}"] = first, warm / BATCH, results[0]
-    peer = next(iter(times.values()))[1]
-    return [
-        {
-            "image": " x ".join(map(str, shape)),
-            "what": name,
-            "first call, s": first,
-            "later, s": warm,
-            "of richardson_lucy": warm / peer,
-            "PSNR": float(psnr(np.clip(result, 0, 1), sharp)) if np.shape(result) == shape else "",
-        }
-        for name, (first, warm, result) in times.items()
-    ]
+def _plot(run: Run, rows: list[Row]) -> None:
+    images = list(dict.fromkeys(row["set"] for row in rows))
+    figure, grid = display.panels(-(-len(images) // 3), min(len(images), 3), 5)
+    for axes in grid.flat[len(images) :]:
+        axes.axis("off")
+    for axes, image in zip(grid.flat, images):
+        for row in rows:
+            if row["set"] == image and "psnr" in row and (row["case"] == "function" or row["method"] == BLIND):
+                axes.semilogx(row["seconds"], row["psnr"], "o")
+                axes.annotate(row["method"], (row["seconds"], row["psnr"]), (4, 2), textcoords="offset points", size=7)
+        axes.set(title=image, xlabel="seconds", ylabel="PSNR (dB)")
+        axes.margins(0.2, 0.05)
+    figure.savefig(run.path("benchmark.png"))
 
 
 def experiment(run: Run) -> None:
-    sizes = SIZES if run.data else QUICK_SIZES
-    tables = [_rows(shape, methods) for shape, methods in sizes.items()]
-    display.write_table(run, "benchmark", "Time", [row for table in tables for row in table])
-    figure, (grid,) = display.panels(1, len(sizes), 6)
-    for axes, table in zip(grid, tables):
-        for row in (row for row in table if row["PSNR"]):
-            axes.semilogx(row["later, s"], row["PSNR"], "o")
-            axes.annotate(row["what"], (row["later, s"], row["PSNR"]), fontsize=7)
-        axes.set(title=table[0]["image"], xlabel="seconds", ylabel="PSNR (dB)")
-    figure.savefig(run.path("benchmark.png"))
+    rows = _measure(run, SIZES[: run.count] if run.data else QUICK_SIZES)
+    columns = {
+        "set": "image",
+        "case": "interface",
+        "method": "method",
+        "first": "first call, s",
+        "seconds": "later, s",
+        "multiple": "of richardson_lucy",
+        "memory": "peak, GB",
+        "psnr": "PSNR",
+    }
+    table = display.markdown(list(columns.values()), [[row.get(field, "") for field in columns] for row in rows])
+    notes = f"A call of over {timing.SLOW} s is not repeated. For `vmap`, later times are for each of {timing.BATCH}."
+    display.write_page(run, "benchmark", "# Time and memory", notes, table)
+    _plot(run, rows)
 
 
 if __name__ == "__main__":

@@ -59,6 +59,8 @@ def at_once(shape: tuple[int, ...]) -> int:
 def tile_shape(image_shape: tuple[int, ...], wanted: Box, kernel_shape: tuple[int, ...]) -> tuple[int, ...]:
     """The canvas with which the work ends soonest, of those that `TILE` allows, or else the smallest."""
     rows, columns = (_counts(*axis) for axis in zip(image_shape, wanted, kernel_shape))
+    if max(rows) * max(columns) <= TILE**2:  # cutting costs a little quality, so what fits stays whole
+        return max(rows), max(columns)
     most = max(TILE**2, min(rows) * min(columns))
 
     def cost(shape: tuple[int, int]) -> float:

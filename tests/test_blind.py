@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -6,7 +8,8 @@ from scipy import ndimage
 
 import hqdeblur
 from hqdeblur import Status, deblur, estimate_kernel, kernels
-from hqdeblur.blind import estimate, levels, streaks
+from hqdeblur.blind import edges, estimate, levels, streaks
+from hqdeblur.blind.descent import Candidate, Source, advance
 from hqdeblur.blind.judge import likeness
 from hqdeblur.metrics import aligned_psnr
 
@@ -118,3 +121,26 @@ def test_fit_kernel_has_a_gradient():
     assert np.isfinite(slope(blurred)).all()
     assert np.abs(slope(blurred)).max() > 0
     assert np.isfinite(slope(0 * blurred + 0.5)).all()
+
+
+def test_the_edges_alone_find_a_shake():
+    finest, scales = levels.finest_level(BLURRED), levels.scales(20)
+    fit = functools.partial(edges.fit_level, edges.BOLD)
+    candidate = Candidate(Source.EDGES, fit, levels.PLAIN, levels.first_kernel(), scales[0])
+    for scale in scales:
+        candidate = advance(levels.shrink(finest, scale), candidate, 20)
+    assert likeness(candidate.kernel, KERNEL) > 0.85
+
+
+def test_the_judge_trusts_the_true_kernel_and_ranks_it_above_a_turned_or_a_stray_one():
+    blurs = [KERNEL, KERNEL.T, shake(20, seed=5)]
+    candidates = [Candidate(Source.VARIATIONAL, None, levels.PLAIN, kernel, 1.0, kernel) for kernel in blurs]
+    true, *wrong = estimate.rate(levels.finest_level(BLURRED), candidates)
+    assert true > max(estimate.LEAST_MERIT, *wrong) + 1
+
+
+def test_only_a_thick_kernel_is_thinned():
+    thin = np.pad(kernels.line(15, 30), 5)
+    thick = ndimage.gaussian_filter(thin, 1.0)
+    np.testing.assert_allclose(estimate.without_lens(thin), thin, atol=1e-6)
+    assert np.sum((estimate.without_lens(thick) - thin) ** 2) < 0.7 * np.sum((thick - thin) ** 2)

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import hqdeblur
 from hqdeblur.core import shrinkage
-from hqdeblur.core.canvas import make_canvas
+from hqdeblur.core.canvas import Canvas, make_canvas
 from hqdeblur.core.filters import unit_filters
 from hqdeblur.core.operators import transfer_function
 from hqdeblur.solvers import cascade, epll
@@ -95,3 +95,13 @@ def test_with_the_epll_prior_the_data_term_still_removes_impulses():
     params = hqdeblur.default_params("cascade-mixed")
     both = hqdeblur.deblur(blurred, kernel, method=lambda p, canvas: cascade.solve(p, canvas, prior), params=params)
     assert decibels(both.image, sharp) > decibels(hqdeblur.deblur(blurred, kernel, method="epll").image, sharp) + 2
+
+
+def test_a_stage_is_the_papers_four_equations_in_turn():
+    params = jax.tree.map(lambda leaf: leaf[5], hqdeblur.default_params("cascade-impulse"))._replace(log_beta=0.0)
+    blurred, latent = np.random.default_rng(0).random((2, 1, 12, 10), "f4")
+    canvas = Canvas(blurred, np.ones((12, 10), "f4"), transfer_function(np.eye(3, dtype="f4") / 3, (12, 10)), 0.01)
+    residual = blurred - ndimage.convolve(latent, np.eye(3)[None] / 3, mode="wrap")
+    z, v = cascade.shrink_residual(params, residual), cascade.shrink_responses(params, residual)
+    expected = cascade.solve_latent(params, canvas.otf, latent, residual, z, v, cascade.tv_step(params, latent))
+    np.testing.assert_allclose(jax.jit(cascade.stage)(params, canvas, latent), expected, atol=1e-3)

@@ -95,3 +95,20 @@ def test_exact_operations_ask_for_full_precision():
     assert products
     assert all("HIGHEST" in line for line in products)
     assert jax.config.jax_default_matmul_precision is None
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (6, 5), (8, 4), (11, 2)])
+@pytest.mark.parametrize("channels", [2, layers.WIDE])
+def test_the_convolution_layer_is_scipys_correlation(shape, channels):
+    features, weights = arrays((*shape, channels), (3, 3, channels, 2))
+    expected = [
+        sum(ndimage.correlate(features[..., c], weights[:, :, c, o], mode="constant") for c in range(channels))
+        for o in range(2)
+    ]
+    np.testing.assert_allclose(jax.jit(layers.conv)(features, weights.reshape(-1, 2)), np.dstack(expected), atol=2e-4)
+
+
+@pytest.mark.parametrize("side", [1, 3, 7, 12, 29])
+def test_the_local_minimum_is_scipys(side):
+    (image,) = arrays((31, 40))
+    np.testing.assert_array_equal(op.local_minimum(image, side), ndimage.minimum_filter(image, side | 1, mode="wrap"))

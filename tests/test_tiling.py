@@ -77,3 +77,10 @@ assert abs(np.asarray(result)[2] - deblur(batch[2], kernel, method="tv-l2").imag
 """
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
     subprocess.run([sys.executable, "-c", program], check=True, env=environment)
+
+
+@pytest.mark.parametrize("kernel", [3, 21, 75, 151])
+@pytest.mark.parametrize("shape", [(200, 200), (900, 1200), (4000, 6000), (160, 30000)])
+def test_the_tiles_that_run_together_stay_within_the_limit(shape, kernel):
+    canvas = tiling.tile_shape(shape, tuple(slice(0, side) for side in shape), (kernel, kernel))
+    assert np.prod(canvas) * tiling.at_once(canvas) <= tiling.TILE**2

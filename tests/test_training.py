@@ -6,7 +6,7 @@ from PIL import Image
 
 import hqdeblur
 from hqdeblur.solvers import cascade, learned
-from hqdeblur.training import cli, degrade, examples, mixtures, solver, stagewise
+from hqdeblur.training import cli, degrade, examples, mistakes, mixtures, solver, stagewise
 
 SOURCE = examples.synthetic([scene(200)], degrade.parse_noise("impulse:0.03"), 64, seed=0)
 TINY = stagewise.Settings(examples=3, iterations=4, joint_steps=4)
@@ -136,3 +136,22 @@ def test_the_estimator_trains_and_the_judge_is_fitted(monkeypatch):
     table = np.random.default_rng(0).standard_normal((200, 3, judge.FEATURES + 1), "f4")
     table[..., -1] = 1 + table[..., 0] - table[..., 5]
     assert abs(judging.merit(judge.fit(table), table[..., :-1]) - table[..., -1]).mean() < 0.1
+
+
+def test_an_estimate_is_moved_onto_the_true_kernel():
+    kernel = hqdeblur.kernels.reframe(shake(9), (21, 21))
+    moved, error = mistakes.aligned(np.roll(kernel, (2, -3), (0, 1)), kernel)
+    np.testing.assert_allclose(moved, kernel, atol=1e-4)
+    assert error < 1e-3 < mistakes.aligned(kernel.T, kernel)[1]
+
+
+@pytest.mark.slow
+def test_the_solver_trains_on_the_estimators_own_errors(tmp_path):
+    start, phases = learned.init_params(jax.random.key(0), 2, (8, 8, 8), 8), []
+    settings = solver.Settings(steps=2, batch=2, side=48, longest_blur=12, estimated=2, soft=1)
+    trained = solver.train(start, PHOTOGRAPHS, settings, lambda *report: phases.append(report[0]), tmp_path / "run")
+    assert phases == ["kernels", "kernels", "solver"]
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(trained))
+    pairs = mistakes.estimated_pairs(PHOTOGRAPHS, 2, 12, 0, None, solver.kernels_beside(tmp_path / "run"))
+    assert pairs
+    assert all(0 < np.sum((true - found) ** 2) < 0.6 * np.sum(true**2) for true, found in pairs)

@@ -16,10 +16,7 @@ from hqdeblur.solvers import cascade
 
 METHODS = ("tv-l2", "csf", "tv-l1", "whyte", "em", "cascade")
 SLOW_METHODS = ("epll", "learned")
-SUBSET, LARGE_SUBSET = (
-    10,
-    2,
-)  # cases of each set that the slow methods get: of 280 x 280 crops, and of whole photographs
+SUBSET, LARGE_SUBSET = 10, 2  # cases that the slow methods get: of 280 x 280 crops, and of whole photographs
 
 
 def table(run: Run, name: str, title: str, sets: Sequence[str], published: Mapping[str, Sequence[float]]) -> None:

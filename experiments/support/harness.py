@@ -70,7 +70,8 @@ def write_csv(path: Path, rows: Iterable[Row]) -> None:
     write_whole(path, text.getvalue().encode(), overwrite=True)
 
 
-def _read_csv(path: Path) -> dict[tuple[str, ...], Row]:
+def read_csv(path: Path) -> dict[tuple[str, ...], Row]:
+    """The rows that `write_csv` wrote, by their `KEYS`. There are none if the file is not there."""
     if not path.exists():
         return {}
     with path.open(newline="", encoding="utf-8") as file:
@@ -90,7 +91,7 @@ def measure(
 ) -> list[Row]:
     """`work(set, case, method)` on at most the given cases of each set, unless `name`.csv has it for that input."""
     path, rows = run.path(f"{name}.csv"), []
-    kept, saved = _read_csv(path), time.monotonic()
+    kept, saved = read_csv(path), time.monotonic()
     jobs = [(set_name, build) for set_name, most in sets.items() for build in run.cases(set_name, most)]
     try:
         for set_name, build in tqdm(jobs, name):

@@ -13,6 +13,7 @@ from scipy import ndimage
 from hqdeblur import kernels
 from hqdeblur.blind import learned
 from hqdeblur.blind.equations import filter_kernel, kernel_equations, nonnegative_minimum, within
+from hqdeblur.blind.levels import contrast
 from hqdeblur.core import operators as op
 
 ROUNDS, SPLITS, KERNEL_STEPS = 6, 10, 24
@@ -34,7 +35,7 @@ def prepare(problem: learned.Problem) -> tuple[Array, Array, Array]:
     unclipped = 1 - level.mask * (level.clipped >= 0.1)
     away = op.smooth(op.local_minimum(unclipped, 0.35 * problem.size), 1.0).clip(0, 1)
     trust = op.local_minimum(level.mask, 0.3 * problem.size + 2) * (away + (1 - away) * NEAR_LIGHTS)
-    blurred = level.grey * CONTRAST / learned.contrast(level, trust)
+    blurred = level.grey * CONTRAST / contrast(level, trust)
     return blurred, learned.ground(blurred, problem.size), trust
 
 

@@ -15,12 +15,13 @@ from jax.scipy.special import erfc, logsumexp
 
 from hqdeblur import kernels
 from hqdeblur.blind.equations import about_origin, kernel_equations, lag_shape, within
-from hqdeblur.blind.levels import Level, observed_gradients
+from hqdeblur.blind.levels import Level, contrast, observed_gradients
 from hqdeblur.core import operators as op
 from hqdeblur.core.arrays import AnyArray
 from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
 
 ROUNDS, IMAGE_STEPS, SWEEPS = 30, 6, 3
+CONTRAST = 0.009  # each level is scaled to this root-mean-square gradient; at its own, long kernels are seldom found
 FAINTEST = 1 / 15  # entries below this share of the peak are dropped after each level
 
 
@@ -40,7 +41,7 @@ PRIORS = Priors(
     np.array([2.03e-5, 2.98e-4, 3.49e-3, 3.38e-2], np.float32),
     np.array([0.85, 0.1, 0.04, 0.01], np.float32),
     np.array([2000, 600, 150, 40], np.float32),
-    np.float32(0.002),
+    np.float32(0.001),
 )
 
 
@@ -168,6 +169,7 @@ def start(level: Level, kernel: Array) -> Posterior:
 @jax.jit
 def fit_level(priors: Priors, level: Level, kernel: Array, size: Array) -> Array:
     """The kernel after `ROUNDS` of the three updates on a level that lies on its canvas, cut to a side of `size`."""
+    level = level._replace(grey=level.grey * CONTRAST / contrast(level, level.mask))
 
     def round_(q: Posterior, _: None) -> tuple[Posterior, None]:
         for update in (update_gradients, update_kernel, update_noise):

@@ -21,9 +21,9 @@ from jax import Array
 from hqdeblur import kernels
 from hqdeblur.blind import weighing
 from hqdeblur.blind.equations import filter_kernel, kernel_equations, lag_shape, nonnegative_minimum, within
-from hqdeblur.blind.levels import INK, LIGHTS, Level, observed_gradients
+from hqdeblur.blind.levels import INK, LIGHTS, Level, contrast
 from hqdeblur.core import operators as op
-from hqdeblur.core.layers import log_rms, random_weights
+from hqdeblur.core.layers import random_weights
 from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
 
 PERIODS, PERIOD, WARM_UP = 5, 10, 4  # the kernel is held for the first WARM_UP iterations of each period
@@ -98,12 +98,6 @@ def init_params(key: Array) -> EstimatorParams:
     controller = {"enter": random_weights(keys[0], FACTS, CODE), "leave": jnp.zeros((CODE, len(coarse)))}
     networks = weighing.init_pixel_network(keys[1], CODE), weighing.init_kernel_network(keys[2], CODE)
     return EstimatorParams(jnp.log(np.array(table, np.float32)), controller, *networks)
-
-
-def contrast(level: Level, weight: Array) -> Array:
-    """The root-mean-square gradient of a level, where `weight` says."""
-    slopes, seen = observed_gradients(level)
-    return 1.25 * jnp.exp(log_rms(slopes, seen * (weight + 1e-3))) + 1e-4
 
 
 def control(

@@ -11,6 +11,7 @@ from scipy import ndimage
 from hqdeblur import kernels
 from hqdeblur.core.arrays import AnyArray, Plane, Scalar, namespace
 from hqdeblur.core.canvas import observe, placement
+from hqdeblur.core.layers import log_rms
 from hqdeblur.core.noise import noise_level
 from hqdeblur.core.operators import gradient
 
@@ -113,6 +114,12 @@ def on_canvas(level: Level, shape: tuple[int, ...]) -> Level:
 def observed_gradients(level: Level) -> tuple[jax.Array, jax.Array]:
     """A level's (2, H, W) gradients, and 1 on those whose two pixels were both observed."""
     return gradient(level.grey), jax.numpy.stack([level.mask * jax.numpy.roll(level.mask, -1, axis) for axis in (0, 1)])
+
+
+def contrast(level: Level, weight: AnyArray) -> jax.Array:
+    """The root-mean-square gradient of a level, where `weight` says."""
+    slopes, seen = observed_gradients(level)
+    return 1.25 * jax.numpy.exp(log_rms(slopes, seen * (weight + 1e-3))) + 1e-4
 
 
 def first_kernel() -> np.ndarray:

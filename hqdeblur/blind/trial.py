@@ -8,8 +8,7 @@ import numpy as np
 from jax import Array
 from scipy import fft, ndimage
 
-from hqdeblur.blind.learned import contrast
-from hqdeblur.blind.levels import Level
+from hqdeblur.blind.levels import Level, contrast
 from hqdeblur.core import operators as op
 from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
 

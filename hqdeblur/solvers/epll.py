@@ -89,11 +89,12 @@ def solve(params: EPLLParams, canvas: Canvas) -> Solution:
     return Solution(latent, canvas.mask)
 
 
-def prior_step(params: EPLLParams, strength: float = 1.0, gain: float = 1.0) -> cascade.PriorStep:
+def prior_step(params: EPLLParams, strength: float = 3.5, gain: float = 1.2) -> cascade.PriorStep:
     """Dong et al.'s extension: EPLL in place of total variation, for `cascade.solve(..., prior=)`.
 
     The latent image's gradients are pulled toward those of its denoised self, so a stage's lambda keeps its meaning.
     The patches are denoised for `strength` times the stage's threshold, and the pull is `gain` times the difference.
+    Their defaults suit `cascade-mixed` on training images.
     """
 
     def step(stage: cascade.CascadeParams, latent: Array) -> tuple[Array, Array]:

@@ -53,6 +53,10 @@ def define_flags() -> flags.FlagValues:
     count("batch", 1, "Examples in each step, and in memory at once.")
     count("side", 64, "The side of each example's canvas, in pixels.")
     count("longest_blur", 4, "The longest blur that a learned model is trained on, in pixels.")
+    count("estimated", 0, "Photographs from which a learned model gets the kernel estimator's own errors.")
+    flags.DEFINE_float(
+        "soft", None, "The share of images that a learned model also sees enlarged.", 0, 1, flag_values=values
+    )
     flags.DEFINE_float("learning_rate", None, "The highest learning rate.", lower_bound=0, flag_values=values)
     flags.DEFINE_integer("seed", 0, "Seeds everything that is random.", lower_bound=0, flag_values=values)
     flags.DEFINE_bool("overwrite", False, "Replace the output if it exists.", flag_values=values)
@@ -128,7 +132,10 @@ def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Pat
         params = _start(options, model, lambda: estimator_network.init_params(key))
         return estimator.train(params, photographs, estimator.Settings(**chosen), report, checkpoint)
     params = _start(options, model, lambda: learned.init_params(key, **_given(stages=options.stages)))
-    settings = solver.Settings(**chosen, **_given(side=options.side, longest_blur=options.longest_blur))
+    settings = solver.Settings(
+        **chosen,
+        **_given(side=options.side, longest_blur=options.longest_blur, estimated=options.estimated, soft=options.soft),
+    )
     return solver.train(params, photographs, settings, report, checkpoint)
 
 
@@ -158,7 +165,8 @@ def main(arguments: Sequence[str]) -> None:
     save_params(
         output, train(models[0] if models else "cascade", options, report, checkpoint), overwrite=options.overwrite
     )
-    checkpoint.unlink(missing_ok=True)
+    for path in (checkpoint, solver.kernels_beside(checkpoint)):
+        path.unlink(missing_ok=True)
     print(f"wrote {output}")
 
 

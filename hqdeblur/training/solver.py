@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from hqdeblur.solvers import learned
-from hqdeblur.training import checkpoints, synthetic
+from hqdeblur.training import checkpoints, mistakes, synthetic
 from hqdeblur.training.networks import Report, muon
 
 SAVE_EVERY = 100
@@ -28,6 +28,8 @@ class Settings(NamedTuple):
         side: of a crop, a multiple of 8.
         learning_rate: the highest.
         longest_blur: in pixels, up to a half of `side`.
+        estimated: photographs on which the kernel estimator is run. Its errors make up half of the wrong kernels.
+        soft: the share of photographs that are also shown enlarged, as soft as those of many megapixels.
         seed: of the banks and the examples.
     """
 
@@ -36,6 +38,8 @@ class Settings(NamedTuple):
     side: int = 192
     learning_rate: float = 0.005
     longest_blur: float = 52
+    estimated: int = 0
+    soft: float = 0.15
     seed: int = 0
 
 
@@ -53,6 +57,11 @@ def loss(params: learned.LearnedParams, example: tuple[Any, Array, Array], dtype
     return -(scores[-1] + 0.06 * scores[(count - 1) // 2] + 0.025 * scores[:-1].sum()), scores[-1]
 
 
+def kernels_beside(checkpoint: Path) -> Path:
+    """Where the estimator's kernels are kept while they are made."""
+    return checkpoint.with_name(f"{checkpoint.name}.kernels")
+
+
 def train(
     params: learned.LearnedParams,
     photographs: Sequence[np.ndarray],
@@ -67,7 +76,13 @@ def train(
     pairs = [
         synthetic.kernel_pair(rng, settings.longest_blur) for _ in range(min(6000, settings.steps * settings.batch))
     ]
-    banks = synthetic.make_banks(rng, photographs, pairs, settings.side)
+    if settings.estimated:
+        kept = checkpoint and kernels_beside(checkpoint)
+        real = mistakes.estimated_pairs(
+            photographs, settings.estimated, settings.longest_blur, settings.seed, report, kept
+        )
+        pairs += real * max(1, len(pairs) // max(len(real), 1))
+    banks = synthetic.make_banks(rng, photographs, pairs, settings.side, settings.soft)
     dtype = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
     clipped = optax.chain(optax.clip_by_global_norm(1.0), muon(settings.learning_rate, settings.steps))
     optimiser = optax.apply_if_finite(clipped, 100)

@@ -58,14 +58,18 @@ def kernel_pair(rng: np.random.Generator, longest: float) -> tuple[np.ndarray, n
 
 
 def make_banks(
-    rng: np.random.Generator, photographs: Sequence[np.ndarray], pairs: Sequence[tuple[np.ndarray, ...]], side: int
+    rng: np.random.Generator,
+    photographs: Sequence[np.ndarray],
+    pairs: Sequence[tuple[np.ndarray, ...]],
+    side: int,
+    soft: float,
 ) -> Banks:
-    """Frames for crops of `side` pixels, some enlarged, as big photographs are, and some drawn; and the `pairs`."""
+    """Frames for crops of `side` pixels, a share `soft` of them enlarged too, and some drawn; and the `pairs`."""
     shape, frames = (side * 5 // 3, side * 5 // 2), []
     for photograph in photographs:
         image = Image.fromarray(photograph.swapaxes(0, 1) if len(photograph) > photograph.shape[1] else photograph)
         least = max(shape[0] / image.height, shape[1] / image.width, 1)
-        for zoom in [least] + [least * rng.uniform(1.3, 2.2)] * (rng.random() < 0.15):
+        for zoom in [least] + [least * rng.uniform(1.3, 3)] * (rng.random() < soft):
             size = np.minimum(np.array(shape[::-1]) / zoom, image.size)
             corner = rng.integers(0, np.array(image.size) - size + 1)
             frames.append(np.asarray(image.resize(shape[::-1], Image.Resampling.BICUBIC, (*corner, *(corner + size)))))
