@@ -13,14 +13,14 @@ from hqdeblur.metrics import aligned_psnr
 
 SETS = {"levin": None, "impulse3": 8, "saturation": 4}  # plain, salt and pepper, night
 METHODS = ("input", "richardson-lucy", "em")
-LOOSE = 4  # the method needs a size, and gets the true kernel's plus this many pixels
+SIZE = 31  # the method needs one, and this holds every kernel of these sets
 
 
 def experiment(run: Run) -> None:
     found: dict[bytes, np.ndarray] = {}
 
     def restore(case: Case, method: str) -> np.ndarray:
-        key, size = case.blurred.tobytes(), max(np.shape(case.kernel)) + LOOSE
+        key, size = case.blurred.tobytes(), min(SIZE, min(case.blurred.shape[:2]) // 5)
         if method == "input":
             return case.blurred
         if key not in found:

@@ -60,15 +60,14 @@ def _distinct(candidates: list[Candidate]) -> list[Candidate]:
 
 
 def _challenger(candidates: list[Candidate], merits: np.ndarray) -> Candidate | None:
-    """The best candidate from edges or streaks, if it wins, or comes `CLOSE` with a kernel unlike the winner's."""
+    """The best candidate from edges or streaks, if it wins, or comes `CLOSE` with blur that the winner may have missed."""
     winner = candidates[merits.argmax()]
     for index in np.argsort(-merits, kind="stable")[: np.sum(merits > merits.max() - CLOSE)]:
         each = candidates[index]
-        if (
-            each.source != Source.VARIATIONAL
-            and descent.span(each) >= SHORTEST
-            and (each is winner or judge.likeness(each.kernel, winner.kernel) < UNLIKE)
-        ):
+        if each.source == Source.VARIATIONAL or descent.span(each) < SHORTEST:
+            continue
+        wider = judge.pointedness(each.kernel) < judge.pointedness(winner.kernel)
+        if each is winner or (wider and judge.likeness(each.kernel, winner.kernel) < UNLIKE):
             return each
     return None
 
@@ -99,14 +98,10 @@ def compete(
             merits = rate(level, candidates)
             if scale == 1 or spans[merits.argmax()] >= WINNING_SPAN:
                 break
-            hopeful = (spans < JUDGED_SPAN) | (
-                (merits > merits.max() - CLOSE) & (spans < judge.FRAME / 2 * levels.STEP)
-            )
-            candidates = list(itertools.compress(candidates, hopeful))
+            hopeful = (merits > merits.max() - CLOSE) & (spans * levels.STEP < judge.FRAME)
+            candidates = list(itertools.compress(candidates, hopeful | (spans < JUDGED_SPAN)))
     if challenger := _challenger(candidates, merits):
-        refining = [
-            challenger._replace(source=Source.REFINED, fit=fit, scene=s) for s in (levels.PLAIN, challenger.scene)
-        ]
-        candidates += advance(level, refining)
+        refined = challenger._replace(source=Source.REFINED, fit=fit)
+        candidates += advance(level, [refined._replace(scene=levels.PLAIN), refined])
         merits = rate(level, candidates)
     return candidates, merits

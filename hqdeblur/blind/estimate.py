@@ -73,30 +73,23 @@ def _framed(kernel: np.ndarray, size: int | None) -> np.ndarray:
     return levels.centred(whole, next(side for side in sides if kernels.reframe(whole, (side, side)).sum() > 0.995))
 
 
-def harmless(level: levels.Level, candidates: list[Candidate], features: np.ndarray) -> np.ndarray:
-    """Which kernels would change next to nothing."""
-    return (widths([each.kernel for each in candidates], level) < SHARP_WIDTH) | (
-        judge.sharpening(features) < LEAST_SHARPENING
-    )
-
-
 def rate(level: levels.Level, candidates: list[Candidate]) -> np.ndarray:
-    """The judge's merits. A harmless kernel stands for doing nothing, which a kernel must beat."""
+    """The judge's merits. A kernel that would change next to nothing gets `LEAST_MERIT`, as doing nothing would."""
     features = judge.evidence(level, candidates)
-    return np.where(harmless(level, candidates, features), LEAST_MERIT, judge.merit(shipped("judge"), features))
+    narrow = widths([each.kernel for each in candidates], level) < SHARP_WIDTH
+    idle = narrow | (judge.sharpening(features) < LEAST_SHARPENING)
+    return np.where(idle, LEAST_MERIT, judge.merit(shipped("judge"), features))
 
 
 def choose(pyramid: contest.Pyramid, bound: float, tick: Callable[[], None]) -> tuple[Candidate, Status]:
     """The default estimator's best candidate, and the verdict on it."""
     candidates, merits = contest.compete(descent.learned_fit(shipped("estimator")), pyramid, bound, rate, tick)
     idle = merits == LEAST_MERIT
-    if (
-        any(each.source == Source.VARIATIONAL for each in itertools.compress(candidates, idle))
-        and merits.max() == LEAST_MERIT
-    ):
-        return candidates[0], Status.NO_BLUR
-    best = int(np.where(idle, -np.inf, merits).argmax())
-    return candidates[best], Status(0) if merits[best] > LEAST_MERIT else Status.UNTRUSTED_KERNEL
+    best = candidates[int(np.where(idle, -np.inf, merits).argmax())]
+    if merits.max() > LEAST_MERIT:
+        return best, Status(0)
+    sharp = any(each.source == Source.VARIATIONAL for each in itertools.compress(candidates, idle))
+    return best, Status.NO_BLUR if sharp else Status.UNTRUSTED_KERNEL
 
 
 def estimate(
@@ -119,9 +112,8 @@ def estimate(
 
     tick()
     if method == "fergus":
-        first = Candidate(
-            Source.VARIATIONAL, descent.fergus_fit(fergus.PRIORS), levels.PLAIN, levels.first_kernel(), scales[0]
-        )
+        fit = descent.fergus_fit(fergus.PRIORS)
+        first = Candidate(Source.VARIATIONAL, fit, levels.PLAIN, levels.first_kernel(), scales[0])
         best, status = descent.advance(pyramid(scales[0]), first, bound), Status(0)
     else:
         best, status = choose(pyramid, bound, tick)

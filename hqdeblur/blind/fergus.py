@@ -144,10 +144,8 @@ def update_kernel(priors: Priors, level: Level, q: Posterior) -> Posterior:
         column = jax.lax.dynamic_slice(auto, [side - 1 - i for side, i in zip(shape, at)], shape)
         return (kernel.at[at].set(new), pull - (new - kernel[at]) * column, slopes.at[at].set(slope)), None
 
-    order = jnp.tile(
-        jax.random.permutation(jax.random.key(0), q.kernel.size), SWEEPS
-    )  # in rows, the kernel would drift
-    slopes = jax.lax.scan(visit, (q.kernel, fit.pull, jnp.zeros(shape)), order)[0][2]
+    order = jax.random.permutation(jax.random.key(0), q.kernel.size)  # in rows, the kernel would drift
+    slopes = jax.lax.scan(visit, (q.kernel, fit.pull, jnp.zeros(shape)), jnp.tile(order, SWEEPS))[0][2]
     kernel, variance, entropy = rectified_gaussian(slopes, precision)
     return q._replace(kernel=kernel, kernel_variance=variance, kernel_entropy=entropy)
 

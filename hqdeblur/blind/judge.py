@@ -40,6 +40,11 @@ def likeness(first: np.ndarray, second: np.ndarray) -> float:
     return float(signal.correlate(first, second, method="fft").max() / np.sqrt(np.sum(first**2) * np.sum(second**2)))
 
 
+def pointedness(kernel: np.ndarray) -> float:
+    """How like a kernel is to no blur at all."""
+    return likeness(kernel, kernels.delta())
+
+
 def smoothness(kernel: np.ndarray) -> float:
     """The share of a kernel's energy that a Gaussian blur of one pixel leaves."""
     return float(np.sum(ndimage.gaussian_filter(kernel, 1, mode="constant") ** 2) / np.sum(kernel**2))
@@ -58,7 +63,7 @@ def _agreement(candidates: Sequence[Candidate], framed: Sequence[np.ndarray]) ->
     """For each kernel, its length and its support among the others. Two that share a long shape share no accident."""
     sources = np.array([each.source for each in candidates])
     lengths = np.log([max(kernels.extent(kernel, 0.9)) + 1 for kernel in framed])
-    pointed = np.array([likeness(kernel, kernels.delta()) for kernel in framed])
+    pointed = np.array([pointedness(kernel) for kernel in framed])
     alike = np.array([[likeness(a, b) if i < j else 0 for j, b in enumerate(framed)] for i, a in enumerate(framed)])
     alike = (alike + alike.T) * (sources != Source.REFINED)  # a refined kernel is no independent witness
     shared = np.maximum(alike - np.maximum(pointed, pointed[:, None]), 0)
