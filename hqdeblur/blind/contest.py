@@ -60,7 +60,7 @@ def _distinct(candidates: list[Candidate]) -> list[Candidate]:
 
 
 def _challenger(candidates: list[Candidate], merits: np.ndarray) -> Candidate | None:
-    """The best candidate from edges or streaks, if it wins, or comes `CLOSE` with blur that the winner may have missed."""
+    """The best candidate from edges or streaks, if it wins, or comes `CLOSE` with blur that the winner lacks."""
     winner = candidates[merits.argmax()]
     for index in np.argsort(-merits, kind="stable")[: np.sum(merits > merits.max() - CLOSE)]:
         each = candidates[index]

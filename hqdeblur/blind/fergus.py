@@ -86,9 +86,13 @@ def _gradient_terms(priors: Priors, q: Posterior) -> Array:
     return jnp.log(weights * jax.lax.rsqrt(variances)) - (q.mean**2 + q.variance) / (2 * variances)
 
 
+def _rates(priors: Priors) -> Array:
+    """lambda_d, for all entries of the kernel or for each."""
+    return priors.kernel_rates.reshape(-1, *(priors.kernel_rates.shape[1:] or (1, 1)))
+
+
 def _kernel_terms(priors: Priors, q: Posterior) -> Array:
-    weights, rates = (part.reshape(-1, 1, 1) for part in priors[2:4])
-    return jnp.log(weights * rates) - rates * q.kernel
+    return jnp.log(priors.kernel_weights.reshape(-1, 1, 1) * _rates(priors)) - _rates(priors) * q.kernel
 
 
 def _residual(level: Level, q: Posterior) -> tuple[Array, Array]:
@@ -133,7 +137,7 @@ def update_kernel(priors: Priors, level: Level, q: Posterior) -> Posterior:
     sharp = jnp.fft.rfft2(q.mean)
     fit = kernel_equations(sharp, jnp.fft.rfft2(_residual(level, q)[0]), sharp, level.mask.shape, shape)
     auto = about_origin(jnp.fft.irfft2(fit.hessian, lags), tuple(2 * side - 1 for side in shape))
-    rates = jnp.sum(jax.nn.softmax(_kernel_terms(priors, q), 0) * priors.kernel_rates.reshape(-1, 1, 1), 0)
+    rates = jnp.sum(jax.nn.softmax(_kernel_terms(priors, q), 0) * _rates(priors), 0)
     precision = q.precision * (fit.diagonal + q.variance.sum())
 
     def visit(state: tuple, index: Array) -> tuple[tuple, None]:
@@ -168,6 +172,7 @@ def start(level: Level, kernel: Array) -> Posterior:
 def fit_level(priors: Priors, level: Level, kernel: Array, size: Array) -> Array:
     """The kernel after `ROUNDS` of the three updates on a level that lies on its canvas, cut to a side of `size`."""
     level = level._replace(grey=level.grey * CONTRAST / contrast(level, level.mask))
+    priors = priors._replace(kernel_rates=jnp.where(within(kernel.shape, size), _rates(priors), 1e7))
 
     def round_(q: Posterior, _: None) -> tuple[Posterior, None]:
         for update in (update_gradients, update_kernel, update_noise):
