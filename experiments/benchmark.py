@@ -34,7 +34,7 @@ SIZES = [
     Size((280, 280), 21, [*PEERS, *EVERY, "estimate_kernel"], [*EVERY, BLIND], EVERY),
     Size((864, 1152, 3), 21, [*PEERS, *MAIN, "estimate_kernel"], [BLIND], []),
     Size((1500, 2000, 3), 21, [*PEERS, *MAIN, "estimate_kernel"], [], []),
-    Size((1500, 2000), 75, [*PEERS, *MAIN, "estimate_kernel"], [], []),
+    Size((1500, 2000), 75, [*PEERS, "learned", "fast", "estimate_kernel"], [], []),
     Size((4000, 6000, 3), 21, [*PEERS, "fast"], [BLIND], []),
 ]
 QUICK_SIZES = [Size((80, 80), 9, [*PEERS, "tv-l2"], ["tv-l2"], ["tv-l2"])]

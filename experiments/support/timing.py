@@ -23,7 +23,7 @@ INTERFACES = ("function", "vmap", "command")
 PEERS = {"skimage richardson_lucy": (restoration.richardson_lucy, 50), "skimage wiener": (restoration.wiener, 0.01)}
 BLIND = "blind"
 BATCH = 4
-SLOW = 60  # seconds
+SLOW = 40  # seconds
 SCORED = np.s_[:1000, :1000]
 
 

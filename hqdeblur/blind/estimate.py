@@ -20,6 +20,7 @@ LONGEST = 150  # the largest blur that is looked for when no size is given ...
 SHARE = 0.2  # ... and at most this share of the shorter side
 SMALLEST = 24  # pixels a side, below which nothing is estimated
 SHARP_WIDTH = 1.1  # the deviation, in pixels, of the softness that any lens leaves
+EDGES_WIDTH = 1.5  # the same for a kernel fitted to edges, whose ridge term widens even a delta
 THICKEST, SOFTEST = 0.55, 0.9  # deviations, in pixels: across a path of shake, and the most that is left in the result
 LEAST_SHARPENING = 0.15  # the logarithm of the gain in gradient energy below which a kernel changes nothing
 LEAST_MERIT = 1.5  # that a kernel must be predicted to have
@@ -76,7 +77,8 @@ def _framed(kernel: np.ndarray, size: int | None) -> np.ndarray:
 def rate(level: levels.Level, candidates: list[Candidate]) -> np.ndarray:
     """The judge's merits. A kernel that would change next to nothing gets `LEAST_MERIT`, as doing nothing would."""
     features = judge.evidence(level, candidates)
-    narrow = widths([each.kernel for each in candidates], level) < SHARP_WIDTH
+    least = [EDGES_WIDTH if each.source == Source.EDGES else SHARP_WIDTH for each in candidates]
+    narrow = widths([each.kernel for each in candidates], level) < least
     idle = narrow | (judge.sharpening(features) < LEAST_SHARPENING)
     return np.where(idle, LEAST_MERIT, judge.merit(shipped("judge"), features))
 
