@@ -8,8 +8,8 @@ import hqdeblur
 from experiments.support import display
 from experiments.support.datasets import Case
 from experiments.support.harness import Row, Run, column, launch, measure
-from hqdeblur import Status
 from hqdeblur.metrics import aligned_psnr, psnr
+from hqdeblur.result import LEFT_ALONE
 
 SETS = {
     "levin": None,
@@ -21,7 +21,6 @@ SETS = {
     "lai": None,
 }
 SHARP_SETS = {"shake-noise": 10, "saturation": 4}
-LEFT_ALONE = Status.NO_BLUR | Status.UNTRUSTED_KERNEL
 
 
 def _blind(set_name: str, case: Case, method: str) -> Row:

@@ -1,5 +1,6 @@
 """`deblur` and `estimate_kernel`: they check the input, pick the method, and run it on the host or under a trace."""
 
+import math
 from typing import Any
 
 import jax
@@ -7,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from hqdeblur import checks, kernels, methods, tiling
+from hqdeblur.blind import forms, motion, roll
 from hqdeblur.blind.estimate import Estimate, estimate
 from hqdeblur.core.arrays import AnyArray, from_planes, namespace, to_unit
 from hqdeblur.core.canvas import Solver, make_canvas, observe, placement
 from hqdeblur.core.noise import QUIETEST, noise_level, range_gain
-from hqdeblur.result import Restored, Status
+from hqdeblur.result import LEFT_ALONE, Restored, Status
 
 Rectangle = tuple[int, int, int, int]
 
@@ -32,6 +34,13 @@ def _gain(image: AnyArray, ignored: AnyArray | None) -> tuple[AnyArray, AnyArray
     seen = xp.isfinite(pixels) if image.dtype.kind != "u" else xp.asarray(True)
     seen = seen if ignored is None else seen & ~ignored[..., None]
     return range_gain(to_unit(xp.max(pixels, where=seen, initial=0))), seen.any()
+
+
+def _checked_gain(image: np.ndarray, ignored: np.ndarray | None) -> float:
+    gain, any_seen = _gain(image, ignored)
+    if not any_seen:
+        raise ValueError("every pixel of the image is masked, NaN or infinite")
+    return gain
 
 
 def _noise(image: AnyArray, ignored: AnyArray | None, gain: AnyArray, given: AnyArray | None) -> AnyArray:
@@ -89,7 +98,7 @@ def estimate_kernel(
         raise ValueError("estimate_kernel cannot run under jit, vmap or grad: use fit_kernel there")
     image = checks.check_image(image)
     ignored = checks.check_mask(mask, image)
-    return _estimate(image, size, method, region, ignored, _gain(image, ignored)[0], _silent).kernel
+    return _estimate(image, size, method, region, ignored, _checked_gain(image, ignored), _silent).kernel
 
 
 def deblur(
@@ -115,10 +124,11 @@ def deblur(
         image: (H, W), (H, W, 1) or (H, W, 3): uint8, uint16, or floats on the scale 0..1. NaNs are filled in.
         kernel: a convolution kernel of any shape and scale, centred at `size // 2`. By default it is estimated, and
             if the photograph is sharp or no kernel can be trusted, the image comes back as it was, with a status.
+            If the camera rolled, each part of the frame gets its own.
         method: a name, or a function `solve(params, canvas)`. The default is `learned`, or the method of `params`.
         params: the method's pytree, in place of the shipped one.
         kernel_size: the largest blur to look for, in pixels.
-        region: (x, y, width, height) of the part to estimate the kernel from.
+        region: (x, y, width, height) of the part to estimate from. Its kernel then serves the whole image.
         crop: (x, y, width, height) of the part to return. The kernel, noise and range are the whole image's.
         mask: (H, W), true on pixels to ignore and fill in.
         noise: its deviation on the scale 0..1, if known.
@@ -145,23 +155,27 @@ def deblur(
             raise ValueError("under jit, vmap or grad, deblur needs a kernel: fit_kernel estimates one there")
         return _deblur_traced(chosen, image, kernel, ignored, noise, box, clip)
 
-    gain, any_seen = _gain(image, ignored)
-    if not any_seen:
-        raise ValueError("every pixel of the image is masked, NaN or infinite")
-    level = _noise(image, ignored, gain, noise)
-    status = Status(0)
+    gain = _checked_gain(image, ignored)
+    level, status, rolling = _noise(image, ignored, gain, noise), Status(0), None
     if kernel is None:
         kernel, status = _estimate(image, kernel_size, "learned", region, ignored, gain, progress)
-    if status & (Status.NO_BLUR | Status.UNTRUSTED_KERNEL):
+        rolling = roll.find_motion(image, ignored, gain, kernel, kernel_size, progress) if region is None else None
+    reach, stride = kernel.shape, math.inf
+    if rolling:
+        kernel, status = forms.framed(motion.kernel_at(rolling, np.zeros(2)), kernel_size), Status.ROLLED
+        reach, stride = (motion.longest(rolling, image.shape, 0.99),) * 2, motion.stride(rolling)
+    if status & LEFT_ALONE:
         planes, seen = observe(image[box], None if ignored is None else ignored[box])
         unchanged = from_planes(np.clip(planes, 0, 1 if clip else None, out=planes), image.ndim)
         return Restored(unchanged, kernel, seen, level / gain, np.int32(status))
 
     def canvas_of(part: tiling.Box, shape: tuple[int, ...]) -> Any:
         hidden = None if ignored is None else ignored[part]
-        return make_canvas(image[part], kernel, level, ignored=hidden, gain=gain, shape=shape)
+        place = np.array([each.start + each.stop - side for each, side in zip(part, image.shape)]) / 2
+        local = motion.kernel_at(rolling, place) if rolling else kernel
+        return make_canvas(image[part], local, level, ignored=hidden, gain=gain, shape=shape)
 
-    latent, inliers = tiling.solve_tiled(*chosen, canvas_of, image.shape, kernel.shape, box, progress)
+    latent, inliers = tiling.solve_tiled(*chosen, canvas_of, image.shape, reach, box, progress, stride)
     restored = from_planes(latent, image.ndim)
     restored /= gain
     np.clip(restored, 0, 1 if clip else None, out=restored)

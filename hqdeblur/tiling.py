@@ -33,8 +33,8 @@ class Span(NamedTuple):
 
 
 def halo(kernel_side: int) -> int:
-    """How far from a cut a tile's answer has half its weight: the unknown surroundings matter for a kernel's width."""
-    return FADE // 2 + kernel_side + 1
+    """How far from a cut a tile's answer has half its weight: the unknown surroundings matter for a kernel's radius."""
+    return FADE // 2 + kernel_side // 2 + 1
 
 
 def _reach(length: int, wanted: slice, kernel_side: int) -> tuple[int, int]:
@@ -56,9 +56,20 @@ def at_once(shape: tuple[int, ...]) -> int:
     return 2 if 2 * math.prod(shape) <= TILE**2 else 1
 
 
-def tile_shape(image_shape: tuple[int, ...], wanted: Box, kernel_shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The canvas with which the work ends soonest, of those that `TILE` allows, or else the smallest."""
-    rows, columns = (_counts(*axis) for axis in zip(image_shape, wanted, kernel_shape))
+def _sides(length: int, wanted: slice, kernel_side: int, stride: float) -> dict[int, int]:
+    """`_counts`, up to the first side whose tiles are `stride` apart."""
+    counts = _counts(length, wanted, kernel_side)
+    enough = min(
+        (side for side in counts if side - kernel_side - GUARD - 2 * halo(kernel_side) >= stride), default=None
+    )
+    return {side: count for side, count in counts.items() if side <= (enough or side)}
+
+
+def tile_shape(
+    image_shape: tuple[int, ...], wanted: Box, kernel_shape: tuple[int, ...], stride: float = math.inf
+) -> tuple[int, ...]:
+    """The canvas with which the work ends soonest, of those that `TILE` and `stride` allow, or else the smallest."""
+    rows, columns = (_sides(*axis, stride) for axis in zip(image_shape, wanted, kernel_shape))
     if max(rows) * max(columns) <= TILE**2:  # cutting costs a little quality, so what fits stays whole
         return max(rows), max(columns)
     most = max(TILE**2, min(rows) * min(columns))
@@ -126,6 +137,7 @@ def solve_tiled(
     kernel_shape: tuple[int, ...],
     wanted: Box,
     progress: Progress,
+    stride: float = math.inf,
 ) -> Solution:
     """The solution on the rows and columns `wanted`, as NumPy arrays.
 
@@ -137,8 +149,9 @@ def solve_tiled(
         kernel_shape: sets the overlap.
         wanted: the part to solve for. Its surroundings are read too.
         progress: told how many tiles are done.
+        stride: about how far apart tiles may be, if the kernel changes across the image.
     """
-    shape = tile_shape(image_shape, wanted, kernel_shape)
+    shape = tile_shape(image_shape, wanted, kernel_shape, stride)
     tiles = list(itertools.product(*(split(*axis) for axis in zip(image_shape, wanted, kernel_shape, shape))))
     devices = tuple(jax.local_devices()[: len(tiles)])
     batches = [tiles[i : i + len(devices)] for i in range(0, len(tiles), len(devices))]

@@ -10,8 +10,9 @@ import hqdeblur
 from hqdeblur import Status, deblur, estimate_kernel, kernels
 from hqdeblur.blind import edges, estimate, levels, streaks
 from hqdeblur.blind.descent import Candidate, Source, advance
-from hqdeblur.blind.judge import likeness
+from hqdeblur.blind.forms import likeness, without_lens
 from hqdeblur.metrics import aligned_psnr
+from hqdeblur.weights import shipped
 
 KERNEL = shake(12, seed=4)
 BLURRED, SHARP = photograph(scene(170), KERNEL, 0.005)
@@ -88,6 +89,18 @@ def test_noise_and_slivers_are_left_alone_with_a_status(shape):
     np.testing.assert_array_equal(restored.image, image)
 
 
+def test_an_image_with_nothing_observed_has_no_kernel():
+    with pytest.raises(ValueError, match="every pixel"):
+        estimate_kernel(BLURRED, mask=np.ones(BLURRED.shape, bool))
+
+
+def test_the_finisher_keeps_a_soft_lens_from_being_oversharpened(monkeypatch):
+    blurred, sharp = photograph(ndimage.gaussian_filter(scene(170), 0.7), KERNEL, 0.003)
+    finished = deblur(blurred).image
+    monkeypatch.setattr(estimate, "shipped", lambda name: shipped(name.replace("finisher", "estimator")))
+    assert aligned_psnr(finished, sharp) > aligned_psnr(deblur(blurred).image, sharp) + 0.5
+
+
 def test_light_streaks_give_their_kernel_and_are_drawn_back_into_points():
     kernel = shake(20, seed=5)
     blurred, _ = night(kernel)
@@ -142,5 +155,5 @@ def test_the_judge_trusts_the_true_kernel_and_ranks_it_above_a_turned_or_a_stray
 def test_only_a_thick_kernel_is_thinned():
     thin = np.pad(kernels.line(15, 30), 5)
     thick = ndimage.gaussian_filter(thin, 1.0)
-    np.testing.assert_allclose(estimate.without_lens(thin), thin, atol=1e-6)
-    assert np.sum((estimate.without_lens(thick) - thin) ** 2) < 0.7 * np.sum((thick - thin) ** 2)
+    np.testing.assert_allclose(without_lens(thin), thin, atol=1e-6)
+    assert np.sum((without_lens(thick) - thin) ** 2) < 0.7 * np.sum((thick - thin) ** 2)

@@ -5,7 +5,7 @@ from scipy import integrate
 
 import hqdeblur
 from hqdeblur.blind import fergus, levels
-from hqdeblur.blind.judge import likeness
+from hqdeblur.blind.forms import likeness
 from hqdeblur.training.mixtures import fit_gradients
 
 

@@ -26,8 +26,8 @@ def test_weights_sum_to_one_and_keep_clear_of_cuts(seed):
         assert len(span.weight) + side <= canvas
         total[span.read] += span.weight
         used = np.flatnonzero(np.pad(span.weight, (span.read.start, length))[start:stop]) + start
-        assert span.read.start == 0 or (used >= span.read.start + side).all()
-        assert span.read.stop == length or (used < span.read.stop - side).all()
+        assert span.read.start == 0 or (used >= span.read.start + side // 2).all()
+        assert span.read.stop == length or (used < span.read.stop - side // 2).all()
     np.testing.assert_allclose(total[start:stop], 1, atol=1e-6)
 
 
@@ -42,6 +42,15 @@ def test_tiles_match_the_whole_with_no_seam_between_a_dark_sky_and_a_lit_street(
     assert steps[-1][1] == steps[-1][2] > 1
     assert decibels(tiled.image, sharp) > decibels(whole.image, sharp) - 0.1
     assert abs(np.diff((tiled.image - whole.image)[:, :150].mean(0))).max() < 0.5 / 255
+
+
+@pytest.mark.parametrize("stride", [96, 200, 500])
+@pytest.mark.parametrize("shape", [(700, 900), (4000, 6000)])
+def test_tiles_keep_close_when_the_kernel_changes_across_the_frame(shape, stride):
+    whole = tuple(slice(0, side) for side in shape)
+    for *axis, side in zip(shape, whole, (21, 21), tiling.tile_shape(shape, whole, (21, 21), stride)):
+        served = [span.weight.sum() for span in tiling.split(*axis, side)]
+        assert max(served) < 1.5 * stride + tiling.halo(21)
 
 
 def test_a_crop_is_that_part_of_the_whole():

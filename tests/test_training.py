@@ -131,6 +131,10 @@ def test_the_estimator_trains_and_the_judge_is_fitted(monkeypatch):
     trained = estimator.train(start, PHOTOGRAPHS, estimator.Settings(steps=2), lambda *report: None)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(trained))
     assert abs(trained.pixel_network["leave"]).max() > 0
+    finisher = estimator.train(
+        start, PHOTOGRAPHS, estimator.Settings(1), lambda *report: None, None, estimator.finishing
+    )
+    assert 0 < abs(finisher.pixel_network["leave"]).max() < np.inf
     assert np.isfinite(judge.contest_table(np.random.default_rng(0), PHOTOGRAPHS)[0, 0]).all()
 
     table = np.random.default_rng(0).standard_normal((200, 3, judge.FEATURES + 1), "f4")

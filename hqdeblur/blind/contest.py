@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from hqdeblur import kernels
-from hqdeblur.blind import descent, edges, judge, levels, streaks
+from hqdeblur.blind import descent, edges, forms, judge, levels, streaks
 from hqdeblur.blind.descent import Candidate, Source
 
 JUDGED_SPAN = 30  # candidates are compared at each level where one is this long ...
@@ -32,14 +32,16 @@ def _by_edges(price: float, scene: int, kernel: np.ndarray, scale: float) -> Can
 def _entrants(fit: descent.LevelFit, finest: levels.Level, bound: float) -> dict[float, list[Candidate]]:
     """The candidates that join at each scale.
 
-    The coarsest levels hold so few edges that a kernel may go astray there, so one candidate starts `LATE`.
+    The coarsest levels hold so few edges that a kernel may go astray there, so one candidate starts `LATE`. Where it
+    is unclear whether the scene is one of marks, a third takes it to be, and starts in between.
     """
     scales, scene, first = levels.scales(bound), levels.marks(finest), levels.first_kernel()
     marked = scene == levels.INK or finest.clipped.mean() > LIT
     entrants: dict[float, list[Candidate]] = {scale: [] for scale in scales}
     late = scales[min(LATE, max(len(scales) - 3, 0))]
-    entrants[late].append(Candidate(Source.VARIATIONAL, fit, levels.PLAIN, first, late))
-    entrants[scales[0]].append(Candidate(Source.VARIATIONAL, fit, scene if marked else levels.PLAIN, first, scales[0]))
+    early = [(scene, scales[0])] if marked else [(levels.PLAIN, scales[0]), (scene, scales[min(1, len(scales) - 1)])]
+    for kind, scale in [(levels.PLAIN, late), *early]:
+        entrants[scale].append(Candidate(Source.VARIATIONAL, fit, kind, first, scale))
     entrants[scales[0]] += [_by_edges(price, scene, first, scales[0]) for price in (edges.BOLD, edges.GENTLE)]
     if scene == levels.LIGHTS and (found := streaks.kernel_from_streaks(finest, bound)):
         trail, support = found
@@ -54,7 +56,7 @@ def _distinct(candidates: list[Candidate]) -> list[Candidate]:
     kept: list[Candidate] = []
     for each in candidates:
         twins = (other for other in kept if other.source == each.source and descent.span(other) >= SETTLED_SPAN)
-        if not any(judge.likeness(each.kernel, other.kernel) > SAME for other in twins):
+        if not any(forms.likeness(each.kernel, other.kernel) > SAME for other in twins):
             kept.append(each)
     return kept
 
@@ -66,8 +68,8 @@ def _challenger(candidates: list[Candidate], merits: np.ndarray) -> Candidate | 
         each = candidates[index]
         if each.source == Source.VARIATIONAL or descent.span(each) < SHORTEST:
             continue
-        wider = judge.pointedness(each.kernel) < judge.pointedness(winner.kernel)
-        if each is winner or (wider and judge.likeness(each.kernel, winner.kernel) < UNLIKE):
+        wider = forms.pointedness(each.kernel) < forms.pointedness(winner.kernel)
+        if each is winner or (wider and forms.likeness(each.kernel, winner.kernel) < UNLIKE):
             return each
     return None
 
@@ -77,7 +79,7 @@ def compete(
 ) -> tuple[list[Candidate], np.ndarray]:
     """The candidates at the level where one wins, and the merits that `rate` gives them there.
 
-    Two come from the variational `fit`, two from edges, and two from light streaks, if there are any. If one of the
+    Two or three come from the variational `fit`, two from edges, and two from light streaks, if there are any. If one of the
     last four does well, `fit` refines it, and the results compete too.
     """
 

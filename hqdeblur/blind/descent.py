@@ -45,8 +45,16 @@ class Candidate(NamedTuple):
 
 
 def learned_fit(params: learned.EstimatorParams) -> LevelFit:
-    """The variational estimator's work on one level."""
-    return lambda problem, kernel: np.asarray(learned.fit_level(params, problem, kernel).kernel)
+    """The variational estimator's work on one level, a period at a time, so that `roll` shares the compiled code."""
+
+    def fit(problem: learned.Problem, kernel: np.ndarray) -> np.ndarray:
+        prepared = learned.prepare(problem)
+        state = learned.start(prepared[0], kernel)
+        for period in np.arange(learned.PERIODS, dtype=np.int32):
+            state = learned.run_period(params, problem, prepared, state, period)
+        return np.asarray(state.kernel)
+
+    return fit
 
 
 def fergus_fit(priors: fergus.Priors) -> LevelFit:

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy import ndimage
 
 from hqdeblur import kernels
 from hqdeblur.blind import learned
 from hqdeblur.blind.equations import filter_kernel, kernel_equations, nonnegative_minimum, within
+from hqdeblur.blind.forms import island_masses
 from hqdeblur.blind.levels import contrast
 from hqdeblur.core import operators as op
 
@@ -74,10 +74,8 @@ def update_kernel(problem: learned.Problem, prepared: tuple[Array, ...], kernel:
 
 def prune(kernel: np.ndarray) -> np.ndarray:
     """The kernel without its faint entries and its small islands."""
-    labels = ndimage.label(kernel >= FAINTEST * kernel.max(), np.ones((3, 3)))[0]
-    kernel = kernels.normalise(kernel * (labels > 0))
-    parts = np.bincount(labels.ravel(), kernel.ravel())
-    return kernels.normalise(kernel * (parts[labels] >= min(SMALLEST_PART, parts.max())))
+    masses = island_masses(kernel, land := kernel >= FAINTEST * kernel.max())
+    return kernels.normalise(kernel * (masses >= min(SMALLEST_PART * kernel[land].sum(), masses.max())))
 
 
 def fit_level(price: float, problem: learned.Problem, kernel: np.ndarray) -> np.ndarray:

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from scipy.fft import next_fast_len
 
 from hqdeblur import kernels
+from hqdeblur.core.arrays import AnyArray
 from hqdeblur.core.operators import convolve, power, sum_planes, transfer_function
 
 
@@ -38,9 +40,9 @@ def within(kernel_shape: tuple[int, ...], size: Array) -> Array:
     return jnp.maximum(rows[:, None], columns) <= size / 2
 
 
-def about_origin(plane: Array, shape: tuple[int, ...]) -> Array:
+def about_origin(plane: AnyArray, shape: tuple[int, ...]) -> AnyArray:
     """The entries of a periodic plane around [0, 0], as a frame of `shape` with that entry at its centre."""
-    rows, columns = ((jnp.arange(side) - c) % n for side, c, n in zip(shape, kernels.centre(shape), plane.shape))
+    rows, columns = ((np.arange(side) - c) % n for side, c, n in zip(shape, kernels.centre(shape), plane.shape))
     return plane[rows][:, columns]
 
 

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from hqdeblur import kernels
-from hqdeblur.blind import contest, descent, fergus, judge, levels, windows
+from hqdeblur.blind import contest, descent, fergus, forms, judge, levels, windows
 from hqdeblur.blind.descent import Candidate, Source
 from hqdeblur.result import Status
 from hqdeblur.tiling import Progress
@@ -21,7 +20,6 @@ SHARE = 0.2  # ... and at most this share of the shorter side
 SMALLEST = 24  # pixels a side, below which nothing is estimated
 SHARP_WIDTH = 1.1  # the deviation, in pixels, of the softness that any lens leaves
 EDGES_WIDTH = 1.5  # the same for a kernel fitted to edges, whose ridge term widens even a delta
-THICKEST, SOFTEST = 0.55, 0.9  # deviations, in pixels: across a path of shake, and the most that is left in the result
 LEAST_SHARPENING = 0.15  # the logarithm of the gain in gradient energy below which a kernel changes nothing
 LEAST_MERIT = 1.5  # that a kernel must be predicted to have
 
@@ -43,42 +41,14 @@ def look_at(image: np.ndarray, ignored: np.ndarray | None, gain: float) -> level
         return level(np.s_[:, :])
     step = min(-(-max(image.shape[:2]) // 500), max(1, min(image.shape[:2]) // SMALLEST), REGION // SMALLEST)
     best = windows.best_window(level(np.s_[::step, ::step]), REGION // step)
-    return level(tuple(slice(step * (part.start or 0), step * (part.start or 0) + REGION) for part in best))
-
-
-def widths(blurs: list[np.ndarray], level: levels.Level) -> np.ndarray:
-    """Each kernel's deviation along its longest axis, or less if the level has few edges that would show that."""
-    slopes = np.reshape(np.gradient(level.grey[::2, ::2]), (2, -1))
-    edges, variances = slopes @ slopes.T, []
-    for kernel in blurs:
-        places, weights = np.indices(kernel.shape).reshape(2, -1), np.maximum(kernel - 0.02 * kernel.max(), 0).ravel()
-        spread = np.cov(places, aweights=weights, bias=True)
-        variances.append(min(np.linalg.eigvalsh(spread)[-1], 2 * np.sum(spread * edges) / (np.trace(edges) + 1e-12)))
-    return np.sqrt(np.maximum(variances, 0))
-
-
-def without_lens(kernel: np.ndarray) -> np.ndarray:
-    """The kernel, thinned by Richardson-Lucy if it is thicker than shake is. The rest is the scene's own softness."""
-    kept = judge.smoothness(kernel) ** 2
-    thickness = kept / (1 - kept)  # the variance across a line that has this smoothness
-    lens, thin = np.sqrt(np.clip(thickness - THICKEST**2, 0, SOFTEST**2)), kernel
-    for _ in range(20):
-        thin = thin * ndimage.gaussian_filter(kernel / (ndimage.gaussian_filter(thin, lens) + 1e-12), lens)
-    return kernels.normalise(thin)
-
-
-def _framed(kernel: np.ndarray, size: int | None) -> np.ndarray:
-    """The kernel, centred, on a frame of `size`, or on the smallest larger one that loses next to none of it."""
-    whole = kernels.recentre(kernel)
-    sides = range(size or 1, max(*whole.shape, size or 1) + 2, 2)
-    return levels.centred(whole, next(side for side in sides if kernels.reframe(whole, (side, side)).sum() > 0.995))
+    return level(tuple(slice(step * part.start, step * part.start + REGION) for part in best))
 
 
 def rate(level: levels.Level, candidates: list[Candidate]) -> np.ndarray:
     """The judge's merits. A kernel that would change next to nothing gets `LEAST_MERIT`, as doing nothing would."""
     features = judge.evidence(level, candidates)
     least = [EDGES_WIDTH if each.source == Source.EDGES else SHARP_WIDTH for each in candidates]
-    narrow = widths([each.kernel for each in candidates], level) < least
+    narrow = forms.widths([each.kernel for each in candidates], level) < least
     idle = narrow | (judge.sharpening(features) < LEAST_SHARPENING)
     return np.where(idle, LEAST_MERIT, judge.merit(shipped("judge"), features))
 
@@ -110,7 +80,7 @@ def estimate(
     pyramid, ticks = functools.cache(functools.partial(levels.shrink, finest)), itertools.count()
 
     def tick() -> None:
-        progress("finding the blur", next(ticks), len(scales))
+        progress("finding the blur", next(ticks), len(scales) + 1)
 
     tick()
     if method == "fergus":
@@ -121,10 +91,13 @@ def estimate(
         best, status = choose(pyramid, bound, tick)
     if status & Status.NO_BLUR:
         return Estimate(delta, status)
-    for scale in scales[scales.index(best.scale) + 1 :]:
+    finisher = method == "learned" and best.source in (Source.VARIATIONAL, Source.REFINED)
+    for scale in scales[scales.index(best.scale) + 1 :] or [1.0] * finisher:
+        if finisher and scale == 1:
+            best = best._replace(fit=descent.learned_fit(shipped("finisher")))
         best = descent.advance(pyramid(scale), best, bound)
         tick()
     if descent.span(best) > bound:
         status |= Status.KERNEL_AT_EDGE
-    kernel = best.kernel if method == "fergus" else without_lens(best.kernel)
-    return Estimate(_framed(kernel, size).astype(np.float32), status)
+    thick = best.source in (Source.EDGES, Source.TRAIL)
+    return Estimate(forms.framed(forms.without_lens(best.kernel) if thick else best.kernel, size), status)

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage, signal
 
 from hqdeblur import kernels
 from hqdeblur.blind import levels, trial, windows
 from hqdeblur.blind.descent import Candidate, Source
+from hqdeblur.blind.forms import island_masses, likeness, pointedness, smoothness
 from hqdeblur.core.arrays import AnyArray, namespace
 
 CANVAS, FRAME = 288, 63  # the sides on which trials are run
@@ -34,32 +34,15 @@ def merit(params: JudgeParams, features: AnyArray) -> AnyArray:
     return hidden @ weights["leave"] + scaled @ weights["direct"] + params.offset
 
 
-def likeness(first: np.ndarray, second: np.ndarray) -> float:
-    """The normalised correlation of two slightly smoothed kernels at their best shift: 1 if they are the same."""
-    first, second = (ndimage.gaussian_filter(np.pad(kernel, 2), 0.7) for kernel in (first, second))
-    return float(signal.correlate(first, second, method="fft").max() / np.sqrt(np.sum(first**2) * np.sum(second**2)))
-
-
-def pointedness(kernel: np.ndarray) -> float:
-    """How like a kernel is to no blur at all."""
-    return likeness(kernel, kernels.delta())
-
-
-def smoothness(kernel: np.ndarray) -> float:
-    """The share of a kernel's energy that a Gaussian blur of one pixel leaves."""
-    return float(np.sum(ndimage.gaussian_filter(kernel, 1, mode="constant") ** 2) / np.sum(kernel**2))
-
-
 def _form(candidate: Candidate) -> list[float]:
     """How concentrated, connected and smooth a kernel is, how much its last level changed it, and its source."""
     kernel, source = candidate.kernel, candidate.source
-    labels = ndimage.label(kernel > 0.03 * kernel.max(), np.ones((3, 3)))[0]
-    connected = np.bincount(labels.ravel(), kernel.ravel())[1:].max()
+    connected = island_masses(kernel, kernel > 0.03 * kernel.max()).max()
     change = -3 if source == Source.TRAIL else np.log(1.01 - likeness(kernel, candidate.earlier))
     return [np.log(np.sum(kernel**2)), connected, smoothness(kernel), change, *(source == each for each in Source)]
 
 
-def _agreement(candidates: Sequence[Candidate], framed: Sequence[np.ndarray]) -> np.ndarray:
+def _agreement(candidates: Sequence[Candidate], framed: Sequence[np.ndarray]) -> list[np.ndarray]:
     """For each kernel, its length and its support among the others. Two that share a long shape share no accident."""
     sources = np.array([each.source for each in candidates])
     lengths = np.log([max(kernels.extent(kernel, 0.9)) + 1 for kernel in framed])
@@ -72,7 +55,7 @@ def _agreement(candidates: Sequence[Candidate], framed: Sequence[np.ndarray]) ->
     support = np.sort(np.pad(shared, [(0, 0), (1, 0)]))[:, -2:], (shared * unrelated).max(1)
     nearest = np.log(1.01 - np.maximum(alike * unrelated, 0.5).max(1))
     like_trail = np.where(alike > 0, alike - 0.7, 0) @ (sources == Source.TRAIL)
-    return np.column_stack([lengths, lengths - lengths.min(), pointed, *support, nearest, like_trail])
+    return [lengths, lengths - lengths.min(), pointed, *support, nearest, like_trail]
 
 
 def sharpening(features: np.ndarray) -> np.ndarray:
@@ -80,14 +63,20 @@ def sharpening(features: np.ndarray) -> np.ndarray:
     return features[:, 0]
 
 
+def on_trial(candidates: Sequence[Candidate]) -> list[np.ndarray]:
+    """A delta, and then each candidate's kernel, on the `FRAME`."""
+    tried = (kernels.delta(), *(each.kernel for each in candidates))
+    return [levels.zoom(kernel, 1, FRAME).astype(np.float32) for kernel in tried]
+
+
 def evidence(level: levels.Level, candidates: Sequence[Candidate]) -> np.ndarray:
     """A row of features for each candidate, all at the scale of `level` and measured on one window of it."""
     span = min(FRAME, max(max(kernels.extent(candidate.kernel)) for candidate in candidates) + 4)
     window = windows.frame(level, span // 2, [(CANVAS, FRAME)], CANVAS)[0]
     margin = np.float32(min(span / 2 + 2, min(level.mask.shape) / 4))
-    framed = [levels.zoom(k, 1, FRAME).astype(np.float32) for k in (kernels.delta(), *(c.kernel for c in candidates))]
+    framed = on_trial(candidates)
     running = [trial.statistics(window, kernel, margin) for kernel in framed]
-    ripples, agreement = trial.ripples(window, framed), _agreement(candidates, framed[1:])
+    ripples, (*agreement, like_trail) = trial.ripples(window, framed), _agreement(candidates, framed[1:])
     trials = np.array(running)
     trials[:, 1:3] -= trials[:, :2] / 2  # each power of the gradient against the last: sparsity, whatever the contrast
     area = window.mask.sum() + 1
@@ -96,7 +85,9 @@ def evidence(level: levels.Level, candidates: Sequence[Candidate]) -> np.ndarray
     support = max(each.support for each in candidates)  # a well-supported trail speaks for itself and for its likes
     streaked = [
         [np.log1p(support), np.log1p(each.support), np.log1p(support) * like]
-        for each, like in zip(candidates, agreement[:, -1])
+        for each, like in zip(candidates, like_trail)
     ]
-    rows = np.column_stack([*changes, agreement, [[*_form(each), *setting] for each in candidates], streaked])
+    rows = np.column_stack(
+        [*changes, *agreement, like_trail, [[*_form(each), *setting] for each in candidates], streaked]
+    )
     return np.nan_to_num(rows.astype(np.float32))

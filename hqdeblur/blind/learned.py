@@ -23,6 +23,7 @@ from hqdeblur.blind import weighing
 from hqdeblur.blind.equations import filter_kernel, kernel_equations, lag_shape, nonnegative_minimum, within
 from hqdeblur.blind.levels import INK, LIGHTS, Level, contrast
 from hqdeblur.core import operators as op
+from hqdeblur.core.arrays import AnyArray
 from hqdeblur.core.layers import random_weights
 from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
 
@@ -173,20 +174,22 @@ def ground(grey: Array, size: Array) -> Array:
     return op.smooth(op.local_minimum(op.smooth(grey, 0.8), size), size / 7)
 
 
+@jax.jit
 def prepare(problem: Problem) -> tuple[Level, weighing.Survey, Array]:
     """The level `as_lights`, its survey, and its `ground`."""
     level = as_lights(problem)
     return level, weighing.survey(level, problem.size, problem.scene == LIGHTS), ground(level.grey, problem.size)
 
 
-def start(level: Level, kernel: Array) -> State:
+def start(level: Level, kernel: AnyArray) -> State:
     """The state before the first period on a prepared level."""
-    zeros = jnp.zeros(level.mask.shape, jnp.float32)
+    zeros, kernel = jnp.zeros(level.mask.shape, jnp.float32), jnp.asarray(kernel)
     return State(
         kernel, jnp.asarray(level.grey), zeros, jnp.zeros_like(kernel), 0.02 * jnp.sum(kernel**2), jnp.float32(0.1)
     )
 
 
+@jax.jit
 def run_period(
     params: EstimatorParams, problem: Problem, prepared: tuple[Any, ...], state: State, period: Array
 ) -> State:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from hqdeblur import kernels
+from hqdeblur.blind.forms import islands
 from hqdeblur.blind.levels import Level, zoom
 
 SHORTEST = 7  # pixels: a shorter trail cannot be told from the light's own shape
@@ -19,7 +20,7 @@ def find_trails(level: Level, bound: float) -> list[np.ndarray]:
     ground = ndimage.uniform_filter(ndimage.grey_opening(light, int(np.clip(bound / 6, 9, 21))), 5)
     height, found = light - ground, []
     for threshold in (0.06, 0.12, 0.24):
-        labels = ndimage.label(height > threshold, np.ones((3, 3)))[0]
+        labels = islands(height > threshold)
         for label, box in enumerate(ndimage.find_objects(labels), 1):
             inside = all(part.start > 3 and part.stop < side - 3 for part, side in zip(box, light.shape))
             if not (inside and SHORTEST <= max(part.stop - part.start for part in box) <= bound):
@@ -64,6 +65,6 @@ def kernel_from_streaks(level: Level, bound: float) -> tuple[np.ndarray, float] 
     aligned = [np.roll(frame, divmod(int(shift), side), (0, 1)) for frame, shift in zip(frames, shifts[best])]
     kernel = np.tensordot(votes[best] ** 2 * thinness, aligned, 1)
     kernel = np.maximum(kernel - 0.05 * kernel.max(), 0)
-    parts = ndimage.label(kernel > 0.1 * kernel.max(), np.ones((3, 3)))[0]  # a trail is in one piece
+    parts = islands(kernel > 0.1 * kernel.max())  # a trail is in one piece
     own = ndimage.binary_dilation(parts == parts.flat[kernel.argmax()], iterations=2)
     return kernels.recentre(kernels.normalise(kernel * own)).astype(np.float32), float(support[best])

@@ -16,7 +16,7 @@ def best_window(level: Level, side: int) -> tuple[slice, ...]:
     """The window with the most unclipped edges that run in two directions."""
     shape = level.grey.shape
     if max(shape) <= side:
-        return (slice(None),) * 2
+        return (slice(0, side),) * 2
     cell = max(1, min(max(shape) // CELLS, min(shape) // 4, side // 4))
     rows, columns = ((n - 2) // cell for n in shape)
     grey = level.grey[: rows * cell + 2, : columns * cell + 2]

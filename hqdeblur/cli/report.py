@@ -18,6 +18,8 @@ ADVICE = {
     "--kernel; add --overwrite",
     "KERNEL_AT_EDGE": "the blur reaches the edge of its kernel and may be larger; try a larger --kernel_size, and add "
     "--overwrite",
+    "ROLLED": "the camera rolled, so each part of the picture got its own kernel. The blur that is reported, saved or "
+    "shown is the one at the centre",
 }
 
 

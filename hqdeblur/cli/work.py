@@ -23,9 +23,8 @@ from hqdeblur.files.formats import format_for, kernel_suffix
 from hqdeblur.files.images import check_output, encode_image, read_image
 from hqdeblur.files.kernels import encode_kernel, read_kernel
 from hqdeblur.files.picture import Picture
-from hqdeblur.result import Restored, Status
+from hqdeblur.result import LEFT_ALONE, Restored, Status
 
-LEFT_ALONE = Status.NO_BLUR | Status.UNTRUSTED_KERNEL
 OUTLIER_TRUST = 0.5  # a pixel that is trusted less counts as an outlier
 
 

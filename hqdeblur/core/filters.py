@@ -9,7 +9,7 @@ from jax import Array
 from scipy.fft import dct
 
 from hqdeblur.core.arrays import AnyArray, stored
-from hqdeblur.core.operators import sum_planes
+from hqdeblur.core.operators import sum_planes, wrapped
 from hqdeblur.core.shrinkage import shrinkage_table, table_shrinkage
 
 TAPS = list(itertools.product(range(3), repeat=2))
@@ -23,10 +23,6 @@ def unit_filters(coefficients: AnyArray) -> Array:
     return jnp.matmul(unit, DCT_BASIS, precision="highest").reshape(-1, 3, 3)
 
 
-def _wrapped(image: AnyArray, margin: int) -> Array:
-    return jnp.pad(image, [(0, 0)] * (image.ndim - 2) + [(margin, margin)] * 2, "wrap")
-
-
 def _inner(image: Array, taps: Array) -> Array:
     """Convolves with one 3x3 filter, where the filter lies wholly inside the image."""
     height, width = image.shape[-2:]
@@ -35,17 +31,17 @@ def _inner(image: Array, taps: Array) -> Array:
 
 def apply_filters(image: AnyArray, filters: Array) -> Array:
     """F_i x for each of the (N, 3, 3) convolution filters, stacked on a new first axis."""
-    return jax.vmap(_inner, (None, 0))(_wrapped(image, 1), filters)
+    return jax.vmap(_inner, (None, 0))(wrapped(image, 1), filters)
 
 
 def filters_adjoint(responses: Array, filters: Array) -> Array:
     """The sum of F_i' v_i: the adjoint of `apply_filters`."""
-    return jax.vmap(_inner)(_wrapped(responses, 1), filters[:, ::-1, ::-1]).sum(0)
+    return jax.vmap(_inner)(wrapped(responses, 1), filters[:, ::-1, ::-1]).sum(0)
 
 
 def kept_by_shrinkage(image: Array, filters: Array, weights: AnyArray) -> Array:
     """The sum of F_i' (F_i x - phi_i(F_i x)), one filter at a time, so that no stack of responses is held."""
-    padded = _wrapped(image, 2)
+    padded = wrapped(image, 2)
 
     def add(total: Array, bank: tuple[Array, Array]) -> tuple[Array, None]:
         taps, table = bank

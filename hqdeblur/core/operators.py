@@ -91,10 +91,15 @@ def multiplicity(width: int) -> np.ndarray:
     return np.where(2 * np.arange(width // 2 + 1) % width == 0, 1, 2).astype(np.float32)
 
 
+def wrapped(image: AnyArray, margin: int) -> Array:
+    """The image with a periodic margin."""
+    return jnp.pad(image, [(0, 0)] * (image.ndim - 2) + [(margin, margin)] * 2, "wrap")
+
+
 def shifts(image: AnyArray) -> dict[tuple[int, int], Array]:
     """For each step (down, across) in -1..1, the pixel that far from each pixel."""
     height, width = image.shape[-2:]
-    padded = jnp.pad(image, [(0, 0)] * (image.ndim - 2) + [(1, 1)] * 2, "wrap")
+    padded = wrapped(image, 1)
     return {(i - 1, j - 1): padded[..., i : i + height, j : j + width] for i in range(3) for j in range(3)}
 
 

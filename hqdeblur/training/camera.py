@@ -31,15 +31,12 @@ def _view(rng: np.random.Generator, photographs: Sequence[np.ndarray], side: int
     zoom = max(least, rng.choice([0.6, 1, 1, 1, log_uniform(rng, 0.7, 2.2)]))
     part = source[random_window(rng, source.shape, [round(side / zoom)] * 2)]
     view = np.asarray(Image.fromarray(part).resize((side, side), Image.Resampling.LANCZOS), np.float32) / 255
-    view = np.rot90(view[:: rng.choice([1, -1])], int(rng.integers(4)))
-    if rng.random() < 0.55:  # the softness of the lens belongs to the scene, and not to the kernel
-        view = ndimage.gaussian_filter(view, rng.uniform(0.35, 0.7), axes=(0, 1))
-    return view
+    return np.rot90(view[:: rng.choice([1, -1])], int(rng.integers(4)))
 
 
 def _develop(rng: np.random.Generator, light: np.ndarray, gamma: float, shoulder: bool) -> np.ndarray:
     """Sensor noise, the tone curve, the camera's own processing, and impulses."""
-    deviation = log_uniform(rng, 0.002, 0.012) if rng.random() < 0.7 else log_uniform(rng, 0.01, 0.04)
+    deviation = log_uniform(rng, 0.0005, 0.012) if rng.random() < 0.72 else log_uniform(rng, 0.008, 0.04)
     values = _tone(light, gamma, shoulder)
     noise = rng.standard_normal(values.shape, np.float32)
     if gamma > 1 and rng.random() < 0.3:
@@ -65,9 +62,10 @@ def shoot(rng: np.random.Generator, photographs: Sequence[np.ndarray], side: int
     """A random `side`-pixel photograph of one of the 8-bit colour `photographs`, blurred over `span` pixels (0: sharp).
 
     Two in five are night scenes with lamps. Half are blurred in linear light and then gamma-encoded, and in a quarter
-    the kernel changes across the frame.
+    the kernel changes across the frame. Half have a soft lens, which belongs to the scene and not to the kernel.
     """
-    kernel = scenes.any_blur(rng, span) if span else kernels.delta()
+    soft = rng.random() < 0.5
+    kernel = scenes.any_blur(rng, span, 0.55 if soft else 0.9) if span else kernels.delta()
     gamma = 1.0 if rng.random() < 0.5 else rng.uniform(1.4, 2.3)
     light = _view(rng, photographs, side + len(kernel) - 1)
     if rng.random() < 0.4:
@@ -77,6 +75,7 @@ def shoot(rng: np.random.Generator, photographs: Sequence[np.ndarray], side: int
     else:
         light = (light * rng.choice([1, 1, rng.uniform(0.4, 1.5)])) ** gamma
     light = (light.mean(2) if rng.random() < 0.35 else light).astype(np.float32)
+    light = scenes.through_lens(rng, light) if soft else light
     blurred, sharp = valid_blur(light, kernel)
     if span and rng.random() < 0.25:
         other = kernels.normalise(scenes.warped(rng, kernel, 0.08))

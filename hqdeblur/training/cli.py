@@ -15,13 +15,15 @@ from hqdeblur.files.params import kind_of, load_params, save_params
 from hqdeblur.solvers import cascade, csf, learned
 from hqdeblur.training import degrade, estimator, examples, folders, judge, mixtures, solver, tuning
 from hqdeblur.training.networks import Report
+from hqdeblur.weights import shipped
 
 USAGE = """\
 usage: hqdeblur-train [MODEL] --images DIR --noise NOISE --output FILE
        hqdeblur-train [MODEL] --triples DIR --output FILE
 
 MODEL is cascade (the default) or csf; or em, tv-l2, tv-l1, lorentzian, richardson-lucy or whyte, whose few settings are
-tuned. The models learned, estimator, judge and epll take --images alone; epll with --start tunes its settings.
+tuned. The models learned, estimator, finisher, judge and epll take --images alone; epll with --start tunes its
+settings.
 A run that was stopped resumes when the same command is given again.
 """
 
@@ -117,7 +119,7 @@ def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Pat
     if model in tuning.TUNABLE or (model == "epll" and options.start):
         method = methods.lookup(model, load_params(options.start) if options.start else None)
         return tuning.tune(method, _source(options), options.steps or 300, options.learning_rate or 0.1, report)
-    if model not in ("epll", "learned", "estimator", "judge"):
+    if model not in ("epll", "learned", "estimator", "finisher", "judge"):
         raise ValueError(f"there is no model {model!r}; see hqdeblur-train --help")
     if not options.images or options.noise or options.triples or options.steps == 0:
         raise ValueError(f"{model} trains on --images alone, without --noise or --triples, for at least one step")
@@ -131,6 +133,11 @@ def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Pat
     if model == "estimator":
         params = _start(options, model, lambda: estimator_network.init_params(key))
         return estimator.train(params, photographs, estimator.Settings(**chosen), report, checkpoint)
+    if model == "finisher":
+        params = _start(options, "estimator", lambda: shipped("estimator"))
+        return estimator.train(
+            params, photographs, estimator.Settings(**chosen), report, checkpoint, estimator.finishing
+        )
     params = _start(options, model, lambda: learned.init_params(key, **_given(stages=options.stages)))
     settings = solver.Settings(
         **chosen,

@@ -1,10 +1,10 @@
-"""Trains the kernel estimator on its own mistakes.
+"""Trains the kernel estimator, or its finisher, on its own mistakes.
 
 A pool of generated photographs descends the pyramid with the weights as they are. Each step runs one period for
 some of them, scores the kernel against the true one, and differentiates through that period.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,12 +16,15 @@ import optax
 from jax import Array
 
 from hqdeblur.blind import learned, levels
-from hqdeblur.blind.descent import pose
+from hqdeblur.blind.contest import WINNING_SPAN
+from hqdeblur.blind.descent import learned_fit, pose
 from hqdeblur.blind.equations import lag_shape
 from hqdeblur.core import operators as op
 from hqdeblur.training import checkpoints
 from hqdeblur.training.camera import shoot
 from hqdeblur.training.networks import Report, falling
+from hqdeblur.training.scenes import misjudged
+from hqdeblur.weights import shipped
 
 GRIDS = ((72, 15), (144, 31), (200, 47))  # smaller than the estimator's own, to be quick
 ENOUGH = GRIDS[1][0]
@@ -29,6 +32,7 @@ POOL, SAVE_EVERY = 48, 100
 TAUGHT = (0.3, 0.4, 0.5, 0.8, 1.0)  # the chance that each period of a level is differentiated, and not just run
 CLIP = 1.0  # the norm that each task's gradient is cut down to: a few are chaotic
 SHORT = 4  # pixels. Coarse levels with a shorter blur are only run: taught, they make the estimator too timid to grow.
+LEAD = 10  # pixels of blur from which the estimator leads a finisher, starting from a spoilt true kernel
 LONG = 37  # pixels of blur past which a descent ends
 NEAR = 0.15  # a relative squared error of the kernel below which the error of deblurring with it counts
 LOST = 0.6  # a relative squared error of the kernel from which a descent seldom recovers
@@ -106,36 +110,59 @@ def loss(params: learned.EstimatorParams, task: Task) -> tuple[Array, tuple[lear
     return jnp.log(errors + jnp.array([0.02, -0.6])) @ jnp.stack([1 - near / 2, near / 2]), (state, errors)
 
 
-_run, _gradient, _prepare = jax.jit(loss), jax.jit(jax.grad(loss, has_aux=True)), jax.jit(learned.prepare)
+_run, _gradient = jax.jit(loss), jax.jit(jax.grad(loss, has_aux=True))
 
 
-def descent(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> Generator[Task, Any, None]:
-    """For ever, the tasks of one photograph after another. It is sent each task's last state and errors."""
-    while True:
-        span = 0 if rng.random() < 0.06 else rng.uniform(3, 16) if rng.random() < 0.3 else rng.uniform(14, 36)
-        enlarged = rng.choice([1, 1, 1, 1.5, 2.2]) if span > 14 else 1
-        shot = shoot(rng, photographs, int(enlarged * rng.integers(200, 320)), enlarged * span)
-        finest = levels.finest_level(shot.blurred)
-        bound = enlarged * rng.uniform(max(1.2 * span, 8), 60)
-        scene = rng.choice([levels.PLAIN, levels.marks(finest)])
-        kernel, last_scale = levels.first_kernel(), levels.scales(bound)[0]
-        for scale in levels.scales(bound):
-            if (length := enlarged * span * scale) > LONG:
-                break
-            problem, kernel = pose(
-                levels.shrink(finest, scale), scene, kernel, scale / last_scale, bound, ENOUGH, GRIDS
-            )
-            prepared, true_otf = _prepare(problem), scaled_otf(shot.kernel, scale, lag_shape(kernel.shape))
-            state = learned.start(prepared[0], jnp.asarray(kernel))
-            for period in range(learned.PERIODS):
-                chance = TAUGHT[period] * (length >= SHORT or scale == 1)
-                state, errors = yield Task(problem, prepared, state, np.int32(period), true_otf, chance)
-            if not np.isfinite(errors).all():
-                break
-            kernel = np.asarray(state.kernel)
-            if errors[0] > LOST and rng.random() < 0.5:  # put it back near the track, so that the finer levels teach
-                kernel = 0.4 * levels.zoom(kernel, 1, len(kernel)) + 0.6 * levels.zoom(shot.kernel, scale, len(kernel))
-            last_scale = scale
+def _periods(
+    problem: learned.Problem, kernel: np.ndarray, truth: np.ndarray, taught: bool
+) -> Generator[Task, Any, Any]:
+    """The tasks of one level. It is sent each task's last state and errors, and returns the last kernel and error."""
+    prepared, true_otf = (
+        learned.prepare(problem),
+        scaled_otf(truth, float(problem.level.scale), lag_shape(kernel.shape)),
+    )
+    state = learned.start(prepared[0], kernel)
+    for period, chance in enumerate(TAUGHT):
+        state, errors = yield Task(problem, prepared, state, np.int32(period), true_otf, chance * taught)
+    return np.asarray(state.kernel), errors[0]
+
+
+def _on_track(kernel: np.ndarray, truth: np.ndarray, scale: float) -> np.ndarray:
+    """A lost kernel, put back near the true one so that the finer levels teach."""
+    return 0.4 * levels.zoom(kernel, 1, len(kernel)) + 0.6 * levels.zoom(truth, scale, len(kernel))
+
+
+def descending(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> Generator[Task, Any, None]:
+    """The tasks of one photograph, from the coarsest level on."""
+    span = 0 if rng.random() < 0.06 else rng.uniform(3, 16) if rng.random() < 0.3 else rng.uniform(14, 36)
+    enlarged = rng.choice([1, 1, 1, 1.5, 2.2]) if span > 14 else 1
+    shot = shoot(rng, photographs, int(enlarged * rng.integers(200, 320)), enlarged * span)
+    finest, bound = levels.finest_level(shot.blurred), enlarged * rng.uniform(max(1.2 * span, 8), 60)
+    scene, kernel, factor = rng.choice([levels.PLAIN, levels.marks(finest)]), levels.first_kernel(), 1.0
+    for scale in levels.scales(bound):
+        if (length := enlarged * span * scale) > LONG:
+            return
+        posed = pose(levels.shrink(finest, scale), scene, kernel, factor, bound, ENOUGH, GRIDS)
+        kernel, error = yield from _periods(*posed, shot.kernel, length >= SHORT or scale == 1)
+        if not np.isfinite(error):
+            return
+        if error > LOST and rng.random() < 0.5:
+            kernel = _on_track(kernel, shot.kernel, scale)
+        factor = levels.STEP
+
+
+def finishing(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> Generator[Task, Any, None]:
+    """The tasks of one photograph's last level, from the kernel that the shipped estimator brings there."""
+    span = rng.uniform(4, 14) if rng.random() < 0.15 else rng.uniform(12, LONG)
+    shot = shoot(rng, photographs, int(rng.integers(200, 320)), span)
+    finest, bound = levels.finest_level(shot.blurred), rng.uniform(1.2 * span + 4, 60)
+    scene, kernel, last = rng.choice([levels.PLAIN, levels.marks(finest)]), misjudged(rng, shot.kernel), 1.0
+    scales = [scale for scale in levels.scales(bound) if scale * levels.STEP >= min(1, LEAD / span)]
+    for scale in scales[:-1] if span > WINNING_SPAN else scales:
+        posed = pose(levels.shrink(finest, scale), scene, kernel, scale / last, bound, ENOUGH, GRIDS)
+        kernel, last = learned_fit(shipped("estimator"))(*posed), scale
+    posed = pose(finest, scene, kernel, 1 / last, bound, GRIDS[-1][0], GRIDS)
+    yield from _periods(*posed, shot.kernel, True)
 
 
 def train(
@@ -144,13 +171,21 @@ def train(
     settings: Settings,
     report: Report,
     checkpoint: Path | None = None,
+    lesson: Callable[[np.random.Generator, Sequence[np.ndarray]], Generator[Task, Any, None]] = descending,
 ) -> learned.EstimatorParams:
     """Trains from `params`. A run resumes from `checkpoint` with its weights and moments, and a new pool."""
     steps, batch, learning_rate, seed = settings
     optimiser = optax.adam(falling(learning_rate, steps), b2=0.99)
-    store = checkpoints.Checkpoint(checkpoint, checkpoints.fingerprint(settings, (params, photographs)))
+    store = checkpoints.Checkpoint(
+        checkpoint, checkpoints.fingerprint((*settings, lesson.__name__), (params, photographs))
+    )
     done, (params, moments) = checkpoints.restore(store, (params, optimiser.init(params)))
-    pool = [descent(np.random.default_rng([seed, done, index]), photographs) for index in range(POOL)]
+
+    def lessons(rng: np.random.Generator) -> Generator[Task, Any, None]:
+        while True:
+            yield from lesson(rng, photographs)
+
+    pool = [lessons(np.random.default_rng([seed, done, index])) for index in range(POOL)]
     answers: list[Any] = [None] * POOL
 
     draws = [np.random.default_rng([seed, done, POOL + index]) for index in range(POOL)]

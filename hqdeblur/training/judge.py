@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from hqdeblur import kernels
 from hqdeblur.blind import contest, descent, estimate, judge, levels
 from hqdeblur.blind.equations import lag_shape
 from hqdeblur.core.layers import random_weights
@@ -20,7 +19,7 @@ from hqdeblur.training.estimator import kernel_errors, scaled_otf
 from hqdeblur.training.networks import Report
 from hqdeblur.weights import shipped
 
-MOST_LEVELS, MOST_CANDIDATES, FEATURES, HIDDEN = 3, 8, 42, 24
+MOST_LEVELS, MOST_CANDIDATES, FEATURES, HIDDEN = 3, 9, 42, 24
 STEPS, DECAY = 800, 0.008  # the weights' decay was chosen by cross-validation
 MERITS = (-4.0, 8.0)  # past these, only the sign matters
 
@@ -30,8 +29,7 @@ _errors = jax.jit(kernel_errors)
 def true_merits(candidates: Sequence[descent.Candidate], kernel: np.ndarray) -> np.ndarray:
     """How far each candidate lowers `kernel_errors` below a delta's, given the true `kernel` at full resolution."""
     true_otf = scaled_otf(kernel, candidates[0].scale, lag_shape((judge.FRAME,) * 2))
-    framed = [levels.zoom(k, 1, judge.FRAME) for k in (kernels.delta(), *(each.kernel for each in candidates))]
-    errors = np.array([_errors(each, true_otf) for each in framed]) + np.array([0.05, 0])
+    errors = np.array([_errors(each, true_otf) for each in judge.on_trial(candidates)]) + np.array([0.05, 0])
     return (6 * np.log10(errors[0] / errors[1:])).clip(*MERITS) @ (0.3, 0.7)
 
 

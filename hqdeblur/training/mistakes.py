@@ -9,6 +9,7 @@ from scipy import fft, ndimage
 
 from hqdeblur import kernels
 from hqdeblur.api import estimate_kernel
+from hqdeblur.blind.equations import lag_shape
 from hqdeblur.core.operators import transfer_function
 from hqdeblur.training import checkpoints
 from hqdeblur.training.camera import shoot
@@ -22,7 +23,7 @@ FIELD = 8  # a photograph is this many times as wide as its blur, and at least 2
 
 def aligned(estimate: np.ndarray, kernel: np.ndarray) -> tuple[np.ndarray, float]:
     """The estimate moved onto the true kernel, on their common frame, and its relative squared error."""
-    shape = (2 * fft.next_fast_len(len(kernel), real=True),) * 2
+    shape = lag_shape(kernel.shape)
     true_otf = transfer_function(kernel, shape)
     shift = np.asarray(jax.jit(best_shift)(transfer_function(estimate, shape), true_otf))
     moved = fft.ifft2(ndimage.fourier_shift(fft.fft2(estimate), -shift)).real
@@ -34,7 +35,7 @@ def estimated_pairs(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """The pairs from `count` generated photographs, less those where the estimator got lost. Each takes seconds."""
     side = int(longest + 16) | 1
-    settings = checkpoints.fingerprint((count, longest, seed), (shipped("estimator"), photographs))
+    settings = checkpoints.fingerprint((count, longest, seed), (shipped("estimator"), shipped("finisher"), photographs))
     store = checkpoints.Checkpoint(checkpoint, settings)
     done, (pairs, errors) = checkpoints.restore(store, (np.zeros((count, 2, side, side), "f4"), np.ones(count, "f4")))
     for index in range(done, count):

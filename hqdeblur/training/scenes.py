@@ -68,16 +68,23 @@ def lamps(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     return padded[reach:-reach, reach:-reach]
 
 
-def any_blur(rng: np.random.Generator, span: float) -> np.ndarray:
-    """A kernel about `span` pixels across: mostly shake, and sometimes a line or defocus."""
+def through_lens(rng: np.random.Generator, light: np.ndarray) -> np.ndarray:
+    """The light with a soft core around each point, and often a wider halo."""
+    core, halo = (ndimage.gaussian_filter(light, rng.uniform(*ends), axes=(0, 1)) for ends in [(0.35, 1.1), (1.2, 3)])
+    return core + (halo - core) * max(rng.uniform(-0.3, 0.4), 0)
+
+
+def any_blur(rng: np.random.Generator, span: float, softness: float = 0.9) -> np.ndarray:
+    """A kernel about `span` pixels across: mostly shake, as `kernels.shake` makes it, or else a line or defocus."""
     kind = rng.random()
     if kind < 0.04:
         return kernels.disc(span / 5 + 0.5)
     if kind < 0.06:
         return kernels.gaussian(span / 12 + 0.3)
     if kind < 0.11:
-        return ndimage.gaussian_filter(np.pad(kernels.line(span, rng.uniform(0, 180)), 2), rng.uniform(0.1, 0.8))
-    return kernels.shake(rng, span, tremor=rng.choice([0, 0, 0.3, 1]) * rng.random(), unevenness=rng.choice([6, 12]))
+        return ndimage.gaussian_filter(np.pad(kernels.line(span, rng.uniform(0, 180)), 2), rng.uniform(0.1, softness))
+    tremor = rng.choice([0, 0, 0.3, 1]) * rng.random()
+    return kernels.shake(rng, span, tremor=tremor, unevenness=rng.choice([6, 12]), softness=softness)
 
 
 def warped(rng: np.random.Generator, kernel: np.ndarray, amount: float) -> np.ndarray:

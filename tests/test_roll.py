@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from pictures import photograph, scene, shake
+from scipy import ndimage
+
+from hqdeblur import Status, deblur, kernels
+from hqdeblur.blind import levels, motion, roll
+from hqdeblur.blind.forms import likeness
+from hqdeblur.metrics import aligned_psnr
+
+TIME = np.linspace(-1, 1, 21)
+MOTION = motion.Motion(np.c_[4 * (TIME**2 - np.mean(TIME**2)), 4 * TIME], 0.018 * TIME, np.full(21, 1 / 21), 1.0)
+PLACES = np.array([(row, column) for row in (-120, 0, 120) for column in (-150, -50, 50, 150)], float)
+SHARP = scene(350, 440, top=10, left=40)
+
+
+def shaken(sharp):
+    """The mean of the picture in each pose, by SciPy's own rotation."""
+    turned = (
+        ndimage.rotate(sharp, -np.degrees(angle), reshape=False, order=1, mode="reflect") for angle in MOTION.angles
+    )
+    return np.mean([ndimage.shift(each, by, order=1, mode="reflect") for each, by in zip(turned, MOTION.shifts)], 0)
+
+
+def shot(light):
+    return photograph(light, kernels.delta(), 0.005)[0]
+
+
+def find(image, kernel):
+    return roll.find_motion(image, None, 1.0, kernel, None, lambda *step: None)
+
+
+@pytest.mark.parametrize("place", [(0, 0), (-120, 150), (100, 30), (20, -160)])
+def test_the_kernel_at_a_place_is_what_becomes_of_a_point_there(place):
+    point = np.zeros((301, 401), "f4")
+    point[150 + place[0], 200 + place[1]] = 1
+    trail = shaken(point)[135 + place[0] :, 185 + place[1] :][:31, :31]
+    kernel = motion.kernel_at(MOTION, np.array(place))
+    assert likeness(kernel, trail) > 0.99
+    assert likeness(motion.kernel_at(MOTION, np.array(place) / 2, 0.5), levels.zoom(trail, 0.5, 17)) > 0.98
+
+
+def test_the_motion_is_recovered_from_its_kernels():
+    local = np.stack([kernels.reframe(motion.kernel_at(MOTION, place), (32, 32)) for place in PLACES])
+    angles, state = np.linspace(-0.03, 0.03, 21), np.zeros((21, 32, 32), "f4")
+    problem = motion.tomography(PLACES, angles, np.ones((12, 32, 17)))
+    for _ in range(5):
+        state = motion.fit_density(problem, local, state)
+    found, corner = motion.from_density(motion.density_of(state), angles, 1.0), np.array([-170, 210])
+    assert likeness(motion.kernel_at(found, corner), motion.kernel_at(MOTION, corner)) > 0.97
+    uniform, rolling = motion.misfits(problem, local, state)
+    assert uniform > 10 * rolling
+
+
+def test_a_rolled_photograph_is_restored_out_to_its_corners():
+    blurred = shot(shaken(SHARP))
+    restored = deblur(blurred, method="fast")
+    single = deblur(blurred, restored.kernel, method="fast")
+    assert restored.status == Status.ROLLED
+    assert likeness(restored.kernel, motion.kernel_at(MOTION, np.zeros(2))) > 0.9
+    assert aligned_psnr(restored.image, SHARP) > max(aligned_psnr(each, SHARP) for each in (blurred, single.image)) + 2
+
+
+def test_plain_shake_is_not_taken_for_roll():
+    assert find(photograph(SHARP, shake(12), 0.005)[0], shake(12)) is None
+
+
+def test_shallow_focus_is_not_taken_for_roll(monkeypatch):
+    monkeypatch.setattr(roll, "ADVANTAGES", (0,))  # only the photograph's spectrum is left to tell
+    monkeypatch.setattr(roll, "LEAST_VARIATION", 0)
+    away = np.clip(np.hypot(*np.ogrid[-175:175, -220:220]) / 80 - 0.7, 0, 1)
+    portrait = shot(SHARP + away * (ndimage.convolve(SHARP, kernels.disc(4)) - SHARP))
+    assert find(portrait, kernels.delta()) is None
