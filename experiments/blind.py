@@ -14,9 +14,10 @@ from hqdeblur.result import LEFT_ALONE
 SETS = {
     "levin": None,
     "camera": 8,
-    "shake-noise": 10,
-    "shake-mixed": 10,
-    "shake-lights": 10,
+    "shake-noise": 20,
+    "shake-mixed": 20,
+    "shake-lights": 20,
+    "rolled": 10,
     "kohler": None,
     "lai": None,
 }
@@ -33,6 +34,8 @@ def _blind(set_name: str, case: Case, method: str) -> Row:
     row |= {"input": score(case.blurred), "psnr": score(restored.image)}
     if case.kernel is not None:
         row["true kernel"] = score(hqdeblur.deblur(case.blurred, case.kernel).image)
+    if set_name == "rolled":
+        row["one kernel"] = score(hqdeblur.deblur(case.blurred, region=(0, 0, *case.blurred.shape[1::-1])).image)
     if set_name == "levin":
         found, true = (
             score(hqdeblur.deblur(case.blurred, k, method="em").image) for k in (restored.kernel, case.kernel)
@@ -76,6 +79,7 @@ def experiment(run: Run) -> None:
         display.markdown(header, [_summary(rows, name) for name in SETS]),
         f"Levin's error ratio through `em`: mean {ratios.mean():.2f}, worst {ratios.max():.2f}, under 2 on "
         f"{np.sum(ratios < 2)} of {len(ratios)}.",
+        f"With one kernel for the whole frame, `rolled` gives {column(rows, 'one kernel').mean():.2f} dB.",
         f"Of {len(sharp)} sharp photographs, {np.sum(sharp > 100)} came back unchanged; "
         f"the worst scores {sharp.min():.1f} dB.",
     )

@@ -87,6 +87,8 @@ def test_cases_are_built_from_files_as_their_authors_publish_them(tmp_path):
         case = datasets.load(name, tmp_path, 2)[1]()
         residual = (case.blurred - signal.convolve(case.sharp, case.kernel, "same"))[10:-10, 10:-10]
         assert residual.std() == pytest.approx(noise, abs=0.001)
+    rolled = datasets.load("rolled", tmp_path)[0]()
+    assert abs(rolled.blurred.mean() - rolled.sharp.mean()) < 0.005 < 0.02 < abs(rolled.blurred - rolled.sharp).mean()
     assert datasets.load("poisson", tmp_path)[0]().blurred.shape == (280, 280)
     (tmp_path / "levin/im0.mat").unlink()
     with pytest.raises(FileNotFoundError, match="31 cases"):

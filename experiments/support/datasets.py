@@ -12,6 +12,7 @@ import numpy as np
 import scipy.io
 import skimage.data
 from PIL import Image
+from scipy import ndimage
 
 from hqdeblur import kernels
 from hqdeblur.training import degrade
@@ -19,6 +20,7 @@ from hqdeblur.training import degrade
 SPECS = Path(__file__).parents[2] / "data_specs"
 STRIDE = 41  # cases are visited at this stride, so that the first few are spread over the set
 QUICK_SIDE, QUICK_COUNT = 80, 2
+POSES = 80
 
 
 class Case(NamedTuple):
@@ -84,6 +86,20 @@ def through_camera(scene: np.ndarray, kernel: np.ndarray, rng: np.random.Generat
     return developed.astype(np.float32) / 255, np.minimum(sharp, 1) ** (1 / 2.2)
 
 
+def through_roll(scene: np.ndarray, degrees: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of a grey scene, enlarged, over a smooth path that also rolls by `degrees`, with 0.5% noise."""
+    sharp = ndimage.zoom(scene, 1.4).clip(0, 1)
+    poses = ndimage.gaussian_filter1d(rng.normal(size=(POSES, 3)), POSES / 9, axis=0).cumsum(0)
+    poses -= poses.mean(0)
+    shifts = poses[:, :2] * rng.uniform(8, 24) / np.ptp(poses[:, :2], axis=0).max()
+    turned = (
+        ndimage.rotate(sharp, angle, reshape=False, order=1) for angle in poses[:, 2] * degrees / np.ptp(poses[:, 2])
+    )
+    blurred = sum(ndimage.shift(each, shift, order=1) for each, shift in zip(turned, shifts)) / POSES
+    noisy, inside = degrade.quantise(blurred + 0.005 * rng.standard_normal(sharp.shape)), np.s_[32:-32, 32:-32]
+    return noisy[inside] / np.float32(255), sharp[inside]
+
+
 def _blur(name: str, scene: np.ndarray, kernel: np.ndarray, noise: str, crop: int | None, seed: int) -> Case:
     if crop:
         sides = [crop + side - 1 for side in kernel.shape]
@@ -110,6 +126,15 @@ def _synthetic(spec: dict[str, Any], data: Path, noise: str) -> list[Callable[[]
         return _blur(f"{index}-{path.stem}", scene, kernel, noise, spec.get("crop"), spec["seed"] + index)
 
     return [functools.partial(build, index, *pair) for index, pair in enumerate(pairs)]
+
+
+def _rolled(spec: dict[str, Any], data: Path) -> list[Callable[[], Case]]:
+    def build(index: int, path: Path) -> Case:
+        rng = np.random.default_rng(spec["seed"] + index)
+        blurred, sharp = through_roll(_read(path, grey=True), rng.uniform(*spec["rolls"]), rng)
+        return Case(f"{index}-{path.stem}", blurred, None, sharp)
+
+    return [functools.partial(build, *each) for each in enumerate(_find(data, spec, "scenes"))]
 
 
 def _recorded(spec: dict[str, Any], data: Path) -> list[Callable[[], Case]]:
@@ -140,7 +165,7 @@ def load(name: str, data: Path | None, count: int | None = None) -> list[Callabl
     noise = spec.get("noise", {}).get(name)
     if data is None:
         return [functools.partial(_stand_in, noise or "gaussian:0.005", index) for index in range(QUICK_COUNT)][:count]
-    builders = _synthetic(spec, data, noise) if noise else _recorded(spec, data)
+    builders = _synthetic(spec, data, noise) if noise else (_rolled if "rolls" in spec else _recorded)(spec, data)
     total = len(builders)
     if total != spec.get("count", total):
         raise FileNotFoundError(f"{data} gives {total} cases of {name}, not {spec['count']}. {spec['source']}")

@@ -69,10 +69,12 @@ def measure(folder: Path, interface: str, method: str) -> dict[str, float]:
     """Seconds of the first call and of the quickest later one, the peak memory in GB, and the PSNR."""
     call = _command(folder, method) if interface == "command" else _function(folder, interface, method)
     seconds: list[float] = []
-    while not seconds or (len(seconds) < 2 and seconds[0] < SLOW) or (len(seconds) < 4 and seconds[-1] < 1):
+    for limit in (SLOW, 1, 1, 0):  # a call is repeated if it took less than this
         result, started = None, time.perf_counter()
         result = call()
         seconds.append(time.perf_counter() - started)
+        if seconds[-1] >= limit:
+            break
     usage = resource.getrusage(resource.RUSAGE_CHILDREN if interface == "command" else resource.RUSAGE_SELF)
     figures = {"first": seconds[0], "seconds": min(seconds) / (BATCH if interface == "vmap" else 1)}
     figures["memory"] = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9

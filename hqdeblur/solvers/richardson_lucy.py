@@ -51,17 +51,19 @@ def iterate(params: RLParams, canvas: Canvas, factor: Callable[[Array, Array], A
     return jax.lax.scan(step, latent, jnp.arange(MOST_ITERATIONS))[0] - params.background
 
 
-def _correction(canvas: Canvas, misfit: Array) -> Array:
-    """1 + K'(misfit), with each latent pixel's share of observed pixels made up to a whole."""
-    return 1 + op.correlate(canvas.mask * misfit, canvas.otf) / jnp.maximum(op.correlate(canvas.mask, canvas.otf), 0.1)
+def _corrector(canvas: Canvas) -> Callable[[Array], Array]:
+    """Maps a misfit to 1 + K'(misfit), with each latent pixel's share of observed pixels made up to a whole."""
+    observed = jnp.maximum(op.correlate(canvas.mask, canvas.otf), 0.1)
+    return lambda misfit: 1 + op.correlate(canvas.mask * misfit, canvas.otf) / observed
 
 
 @jax.jit
 def solve(params: RLParams, canvas: Canvas) -> Solution:
     """The method `richardson-lucy`: l <- l K'(b / K l)."""
+    correction = _corrector(canvas)
 
     def factor(blurred: Array, latent: Array) -> Array:
-        return _correction(canvas, blurred / jnp.maximum(op.convolve(latent, canvas.otf), 1e-3) - 1)
+        return correction(blurred / jnp.maximum(op.convolve(latent, canvas.otf), 1e-3) - 1)
 
     return Solution(iterate(params, canvas, factor), canvas.mask)
 
@@ -73,7 +75,7 @@ def solve_whyte(params: RLParams, canvas: Canvas) -> Solution:
     white = params.background + jnp.where(is_above_white(canvas.blurred), 1e4, 1)  # floats may not have been clipped
     taps = jnp.fft.irfft2(canvas.otf, shape)
     support = jnp.fft.rfft2(jnp.float32(taps > 0.01 * taps.max()))
-    soften = op.gaussian_spectrum(MARGIN, shape)
+    soften, correction = op.gaussian_spectrum(MARGIN, shape), _corrector(canvas)
 
     def factor(blurred: Array, latent: Array) -> Array:
         bright = 1 - op.local_minimum(jnp.float32(latent <= BRIGHT + params.background), 2 * MARGIN + 1)
@@ -82,7 +84,7 @@ def solve_whyte(params: RLParams, canvas: Canvas) -> Solution:
         over = SHARPNESS * (reblurred - white)
         clipped = jnp.maximum(reblurred - jax.nn.softplus(over) / SHARPNESS, 1e-3)
         misfit = (blurred / clipped - 1) * jax.nn.sigmoid(-over)
-        return share * _correction(canvas, misfit) + (1 - share) * _correction(canvas, untouched * misfit)
+        return share * correction(misfit) + (1 - share) * correction(untouched * misfit)
 
     latent = iterate(params, canvas, factor)
     linear = jax.nn.sigmoid(SHARPNESS * (white - params.background - op.convolve(latent, canvas.otf)))
