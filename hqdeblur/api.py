@@ -162,7 +162,10 @@ def deblur(
         rolling = roll.find_motion(image, ignored, gain, kernel, kernel_size, progress) if region is None else None
     reach, stride = kernel.shape, math.inf
     if rolling:
-        kernel, status = forms.framed(motion.kernel_at(rolling, np.zeros(2)), kernel_size), Status.ROLLED
+        kernel, status = (
+            forms.framed(motion.kernel_at(rolling, np.zeros(2)), kernel_size),
+            status & ~LEFT_ALONE | Status.ROLLED,
+        )
         reach, stride = (motion.longest(rolling, image.shape, 0.99),) * 2, motion.stride(rolling)
     if status & LEFT_ALONE:
         planes, seen = observe(image[box], None if ignored is None else ignored[box])

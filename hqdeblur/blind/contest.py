@@ -79,8 +79,8 @@ def compete(
 ) -> tuple[list[Candidate], np.ndarray]:
     """The candidates at the level where one wins, and the merits that `rate` gives them there.
 
-    Two or three come from the variational `fit`, two from edges, and two from light streaks, if there are any. If one of the
-    last four does well, `fit` refines it, and the results compete too.
+    Two or three come from the variational `fit`, two from edges, and two from light streaks, if there are any. If
+    one of the last four does well, `fit` refines it, and the results compete too.
     """
 
     def advance(level: levels.Level, candidates: list[Candidate]) -> list[Candidate]:

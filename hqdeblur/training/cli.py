@@ -23,8 +23,7 @@ usage: hqdeblur-train [MODEL] --images DIR --noise NOISE --output FILE
 
 MODEL is cascade (the default) or csf; or em, tv-l2, tv-l1, lorentzian, richardson-lucy or whyte, whose few settings are
 tuned. The models learned, estimator, finisher, judge and epll take --images alone; epll with --start tunes its
-settings.
-A run that was stopped resumes when the same command is given again.
+settings. A run that was stopped resumes when the same command is given again.
 """
 
 
