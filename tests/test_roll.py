@@ -22,10 +22,6 @@ def shaken(sharp):
     return np.mean([ndimage.shift(each, by, order=1, mode="reflect") for each, by in zip(turned, MOTION.shifts)], 0)
 
 
-def shot(light):
-    return photograph(light, kernels.delta(), 0.005)[0]
-
-
 def find(image, kernel):
     return roll.find_motion(image, None, 1.0, kernel, None, lambda *step: None)
 
@@ -53,7 +49,7 @@ def test_the_motion_is_recovered_from_its_kernels():
 
 
 def test_a_rolled_photograph_is_restored_out_to_its_corners():
-    blurred = shot(shaken(SHARP))
+    blurred = photograph(shaken(SHARP), kernels.delta(), 0.005)[0]
     restored = deblur(blurred, method="fast")
     single = deblur(blurred, restored.kernel, method="fast")
     assert restored.status == Status.ROLLED
@@ -65,9 +61,10 @@ def test_plain_shake_is_not_taken_for_roll():
     assert find(photograph(SHARP, shake(12), 0.005)[0], shake(12)) is None
 
 
-def test_shallow_focus_is_not_taken_for_roll(monkeypatch):
+@pytest.mark.parametrize("kernel", [kernels.delta(), shake(12)], ids=["still", "shaken"])
+def test_shallow_focus_is_not_taken_for_roll(kernel, monkeypatch):
     monkeypatch.setattr(roll, "ADVANTAGES", (0,))  # only the photograph's spectrum is left to tell
     monkeypatch.setattr(roll, "LEAST_VARIATION", 0)
     away = np.clip(np.hypot(*np.ogrid[-175:175, -220:220]) / 80 - 0.7, 0, 1)
-    portrait = shot(SHARP + away * (ndimage.convolve(SHARP, kernels.disc(4)) - SHARP))
-    assert find(portrait, kernels.delta()) is None
+    portrait = SHARP + away * (ndimage.convolve(SHARP, kernels.disc(4)) - SHARP)
+    assert find(photograph(portrait, kernel, 0.005)[0], kernel) is None

@@ -38,7 +38,7 @@ SHARE = 0.4  # of the shorter side, the most that a window takes
 # On successive levels, how many times better than one kernel the motion must explain the windows' own kernels ...
 ADVANTAGES = (1.35, 1.65, 2.4, 3.0)
 LEAST_VARIATION = 0.02  # ... and the share of their energy that must vary over the frame
-LEAST_LEAD = 0.08  # of the kernels over themselves turned by a right angle, which fit shallow focus as well as they do
+LEAST_LEAD = 0.045  # on generated photographs, `lead` is under 0.035 for shallow focus and over 0.055 for roll
 CHECKED, CHECK_CANVAS = 128, 160  # the sides of the windows on which that is measured, and of their canvas
 
 
@@ -133,13 +133,16 @@ def stages(finest: Level, start: Motion, bound: float) -> Iterator[Stage]:
 
 
 def lead(level: Level, found: Motion) -> float:
-    """How much better the motion's kernels fit the level's `trial.ripples` than they do when turned, over the frame."""
+    """How much better the motion fits the level's `trial.ripples` than a zoom of the same size would.
+
+    Shallow focus can pass for a roll, but it blurs towards the centre as much as around it.
+    """
     fits = []
     for window, place in _windows(level, CHECKED):
-        local = motion.kernel_at(found, place, found.scale)
-        fits.append(trial.ripples(levels.on_canvas(window, (CHECK_CANVAS,) * 2), [local, np.rot90(local)])[:, 1])
-    own, turned = np.mean(fits, 0)
-    return float(own - turned)
+        rivals = [motion.kernel_at(found, each, found.scale) for each in (place, place[::-1] * (1, -1))]
+        fits.append(trial.ripples(levels.on_canvas(window, (CHECK_CANVAS,) * 2), rivals)[:, 1])
+    rolled, zoomed = np.mean(fits, 0)
+    return float(rolled - zoomed)
 
 
 def find_motion(
