@@ -34,8 +34,8 @@ class Span(NamedTuple):
 
 
 def halo(kernel_side: int) -> int:
-    """How far from a cut a tile's answer has half its weight: the unknown surroundings matter for a kernel's radius."""
-    return FADE // 2 + kernel_side // 2 + 1
+    """How far from a cut a tile's answer has half its weight: a kernel's radius suffices only for short ones."""
+    return FADE // 2 + max(kernel_side // 2, kernel_side - 11) + 1
 
 
 def _reach(length: int, wanted: slice, kernel_side: int) -> tuple[int, int]:

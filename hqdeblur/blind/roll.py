@@ -31,9 +31,7 @@ LEAST_SIDE = 100  # the least that this side may measure there
 CELLS = (3, 4)  # along the shorter side and the longer: each has one window
 # (canvas side, kernel side, window side, angles)
 GRIDS = ((160, 31, 112, 21), (288, 63, 208, 41))
-FLATTENING = (
-    0.6  # a level starts from the dwell to this power: small windows wear faint tails away, and never regrow them
-)
+FLATTENING = 0.6  # each level starts from the dwell to this power, since small windows wear faint tails away
 SHARE = 0.4  # of the shorter side, the most that a window takes
 # On successive levels, how many times better than one kernel the motion must explain the windows' own kernels ...
 ADVANTAGES = (1.35, 1.65, 2.4, 3.0)
