@@ -21,7 +21,7 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 Box: TypeAlias = tuple[slice, ...]
 
 TILE = 1088  # the tiles on a device hold no more pixels than a square of this side: about 0.5 GB for `learned`
-MODEST = 0.65  # the share of that up to which an image stays whole, and which two tiles at once may fill
+WHOLE, PAIR = 0.9, 0.65  # the shares of that up to which an image stays whole, and which two tiles at once may fill
 ALONE = 0.8  # one tile takes this share of the time of two at once
 FADE = 32  # pixels over which one tile gives way to the next
 
@@ -54,7 +54,7 @@ def _counts(length: int, wanted: slice, kernel_side: int) -> dict[int, int]:
 
 def at_once(shape: tuple[int, ...]) -> int:
     """How many tiles of this shape a device takes on. One alone leaves a second core idle much of the time."""
-    return 2 if 2 * math.prod(shape) <= MODEST * TILE**2 else 1
+    return 2 if 2 * math.prod(shape) <= PAIR * TILE**2 else 1
 
 
 def _sides(length: int, wanted: slice, kernel_side: int, stride: float) -> dict[int, int]:
@@ -71,7 +71,7 @@ def tile_shape(
 ) -> tuple[int, ...]:
     """The canvas with which the work ends soonest, of those that `TILE` and `stride` allow, or else the smallest."""
     rows, columns = (_sides(*axis, stride) for axis in zip(image_shape, wanted, kernel_shape))
-    if max(rows) * max(columns) <= MODEST * TILE**2:  # cutting costs a little quality
+    if max(rows) * max(columns) <= WHOLE * TILE**2:  # cutting costs a little quality
         return max(rows), max(columns)
     most = max(TILE**2, min(rows) * min(columns))
 
