@@ -1,6 +1,5 @@
 """`deblur` and `estimate_kernel`: they check the input, pick the method, and run it on the host or under a trace."""
 
-import math
 from typing import Any
 
 import jax
@@ -8,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from hqdeblur import checks, kernels, methods, tiling
-from hqdeblur.blind import forms, motion, roll
-from hqdeblur.blind.estimate import Estimate, estimate
+from hqdeblur.blind import field
+from hqdeblur.blind.estimate import Estimate, estimate, look_at
 from hqdeblur.core.arrays import AnyArray, from_planes, namespace, to_unit
 from hqdeblur.core.canvas import Solver, make_canvas, observe, placement
 from hqdeblur.core.noise import QUIETEST, noise_level, range_gain
@@ -73,7 +72,7 @@ def _estimate(
 ) -> Estimate:
     part = checks.check_box("region", region, image)
     size = None if size is None else checks.check_kernel_size(size, image[part].shape)
-    return estimate(image[part], None if ignored is None else ignored[part], gain, size, method, progress)
+    return estimate(look_at(image[part], None if ignored is None else ignored[part], gain), size, method, progress)
 
 
 def estimate_kernel(
@@ -156,30 +155,26 @@ def deblur(
         return _deblur_traced(chosen, image, kernel, ignored, noise, box, clip)
 
     gain = _checked_gain(image, ignored)
-    level, status, rolling = _noise(image, ignored, gain, noise), Status(0), None
-    if kernel is None:
-        kernel, status = _estimate(image, kernel_size, "learned", region, ignored, gain, progress)
-        rolling = roll.find_motion(image, ignored, gain, kernel, kernel_size, progress) if region is None else None
-    reach, stride = kernel.shape, math.inf
-    if rolling:
-        kernel, status = (
-            forms.framed(motion.kernel_at(rolling, np.zeros(2)), kernel_size),
-            status & ~LEFT_ALONE | Status.ROLLED,
-        )
-        reach, stride = (motion.longest(rolling, image.shape, 0.99),) * 2, motion.stride(rolling)
-    if status & LEFT_ALONE:
+    level = _noise(image, ignored, gain, noise)
+    if kernel is not None:
+        blur = field.uniform(kernel)
+    elif region is not None:
+        blur = field.uniform(*_estimate(image, kernel_size, "learned", region, ignored, gain, progress))
+    else:
+        size = None if kernel_size is None else checks.check_kernel_size(kernel_size, image.shape)
+        blur = field.find(image, ignored, gain, size, progress)
+    if blur.status & LEFT_ALONE:
         planes, seen = observe(image[box], None if ignored is None else ignored[box])
         unchanged = from_planes(np.clip(planes, 0, 1 if clip else None, out=planes), image.ndim)
-        return Restored(unchanged, kernel, seen, level / gain, np.int32(status))
+        return Restored(unchanged, blur.kernel, seen, level / gain, np.int32(blur.status))
 
     def canvas_of(part: tiling.Box, shape: tuple[int, ...]) -> Any:
         hidden = None if ignored is None else ignored[part]
         place = np.array([each.start + each.stop - side for each, side in zip(part, image.shape)]) / 2
-        local = motion.kernel_at(rolling, place) if rolling else kernel
-        return make_canvas(image[part], local, level, ignored=hidden, gain=gain, shape=shape)
+        return make_canvas(image[part], blur.kernel_at(place), level, ignored=hidden, gain=gain, shape=shape)
 
-    latent, inliers = tiling.solve_tiled(*chosen, canvas_of, image.shape, reach, box, progress, stride)
+    latent, inliers = tiling.solve_tiled(*chosen, canvas_of, image.shape, blur.reach, box, progress, blur.stride)
     restored = from_planes(latent, image.ndim)
     restored /= gain
     np.clip(restored, 0, 1 if clip else None, out=restored)
-    return Restored(restored, kernel, np.clip(inliers, 0, 1, out=inliers), level / gain, np.int32(status))
+    return Restored(restored, blur.kernel, np.clip(inliers, 0, 1, out=inliers), level / gain, np.int32(blur.status))

@@ -23,6 +23,7 @@ Box: TypeAlias = tuple[slice, ...]
 TILE = 1088  # the tiles on a device hold no more pixels than a square of this side: about 0.5 GB for `learned`
 WHOLE, PAIR = 0.9, 0.65  # the shares of that up to which an image stays whole, and which two tiles at once may fill
 ALONE = 0.8  # one tile takes this share of the time of two at once
+SLACK = 11  # a cut spoils the answer for this many pixels less than a long kernel's side
 FADE = 32  # pixels over which one tile gives way to the next
 
 
@@ -35,7 +36,7 @@ class Span(NamedTuple):
 
 def halo(kernel_side: int) -> int:
     """How far from a cut a tile's answer has half its weight: a kernel's radius suffices only for short ones."""
-    return FADE // 2 + max(kernel_side // 2, kernel_side - 11) + 1
+    return FADE // 2 + max(kernel_side // 2, kernel_side - SLACK) + 1
 
 
 def _reach(length: int, wanted: slice, kernel_side: int) -> tuple[int, int]:

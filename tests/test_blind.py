@@ -113,7 +113,7 @@ def test_light_streaks_give_their_kernel_and_are_drawn_back_into_points():
 def test_only_the_best_part_of_a_large_photograph_is_used():
     large = np.full((2000, 5000), 128, np.uint8)
     large[1700:1900, 4000:4200] = 255 * scene(200)
-    level = estimate.look_at(large, None, 1.0)
+    level = estimate.look_at(large, None, 1.0)(1)
     assert level.grey.shape == (estimate.REGION,) * 2
     assert np.sum(abs(level.grey - 128 / 255) > 0.01) > 0.8 * 200**2
 

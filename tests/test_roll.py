@@ -23,7 +23,7 @@ def shaken(sharp):
 
 
 def find(image, kernel):
-    return roll.find_motion(image, None, 1.0, kernel, None, lambda *step: None)
+    return roll.find_motion(levels.pyramid(levels.finest_level(image)), 1, kernel, None, lambda *step: None)
 
 
 @pytest.mark.parametrize("place", [(0, 0), (-120, 150), (100, 30), (20, -160)])
@@ -63,8 +63,8 @@ def test_plain_shake_is_not_taken_for_roll():
 
 @pytest.mark.parametrize("kernel", [kernels.delta(), shake(12)], ids=["still", "shaken"])
 def test_shallow_focus_is_not_taken_for_roll(kernel, monkeypatch):
-    monkeypatch.setattr(roll, "ADVANTAGES", (0,))  # only the photograph's spectrum is left to tell
-    monkeypatch.setattr(roll, "LEAST_VARIATION", 0)
+    for guard in ("LEAST_VARIATION", "LEAST_ADVANTAGE", "HOPEFUL"):  # only the photograph's spectrum is left to tell
+        monkeypatch.setattr(roll, guard, 0)
     away = np.clip(np.hypot(*np.ogrid[-175:175, -220:220]) / 80 - 0.7, 0, 1)
     portrait = SHARP + away * (ndimage.convolve(SHARP, kernels.disc(4)) - SHARP)
     assert find(photograph(portrait, kernel, 0.005)[0], kernel) is None

@@ -21,13 +21,13 @@ def test_weights_sum_to_one_and_keep_clear_of_cuts(seed):
     start, stop = sorted(rng.choice(length + 1, 2, replace=False)) if seed % 2 else (0, length)
     canvas = tiling.tile_shape((length, 900), np.s_[start:stop, 0:900], (side, side))[0]
     spans = tiling.split(length, slice(start, stop), side, canvas)
-    total = np.zeros(length)
+    total, clear = np.zeros(length), max(side // 2, side - 11)
     for span in spans:
         assert len(span.weight) + side <= canvas
         total[span.read] += span.weight
         used = np.flatnonzero(np.pad(span.weight, (span.read.start, length))[start:stop]) + start
-        assert span.read.start == 0 or (used >= span.read.start + side // 2).all()
-        assert span.read.stop == length or (used < span.read.stop - side // 2).all()
+        assert span.read.start == 0 or (used >= span.read.start + clear).all()
+        assert span.read.stop == length or (used < span.read.stop - clear).all()
     np.testing.assert_allclose(total[start:stop], 1, atol=1e-6)
 
 

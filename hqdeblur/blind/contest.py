@@ -21,7 +21,6 @@ LIT = 5e-4  # the share of clipped pixels from which a photograph is taken to ha
 TRAIL_SPAN = 10  # a light's trail joins at the level where it is this long
 SETTLED_SPAN, SAME = 10, 0.97  # kernels this long and this alike are followed as one
 
-Pyramid: TypeAlias = Callable[[float], levels.Level]
 Rating: TypeAlias = Callable[[levels.Level, list[Candidate]], np.ndarray]
 
 
@@ -75,7 +74,7 @@ def _challenger(candidates: list[Candidate], merits: np.ndarray) -> Candidate | 
 
 
 def compete(
-    fit: descent.LevelFit, pyramid: Pyramid, bound: float, rate: Rating, tick: Callable[[], None]
+    fit: descent.LevelFit, pyramid: levels.Pyramid, bound: float, rate: Rating, tick: Callable[[], None]
 ) -> tuple[list[Candidate], np.ndarray]:
     """The candidates at the level where one wins, and the merits that `rate` gives them there.
 

@@ -1,13 +1,14 @@
 """Carries candidate kernels down the pyramid on the host, which lets the window and the kernel's frame adapt."""
 
 import enum
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from hqdeblur import kernels
 from hqdeblur.blind import fergus, learned, levels, windows
+from hqdeblur.weights import shipped
 
 # (canvas side, kernel side). Each pair that is used costs one compilation.
 GRIDS = ((160, 31), (288, 39), (384, 63), (576, 111), (768, 175), (1024, 271))
@@ -44,17 +45,30 @@ class Candidate(NamedTuple):
     support: float = 0.0
 
 
+def periods(params: learned.EstimatorParams, problem: learned.Problem, kernel: np.ndarray) -> Generator[Any, Any, None]:
+    """`learned.fit_level` a period at a time. It yields each kernel, the first too, and can be sent another instead."""
+    prepared = learned.prepare(problem)
+    state = learned.start(prepared[0], kernel)
+    for period in np.arange(learned.PERIODS, dtype=np.int32):
+        if (instead := (yield state.kernel)) is not None:
+            state = state._replace(kernel=instead)
+        state = learned.run_period(params, problem, prepared, state, period)
+    yield state.kernel
+
+
 def learned_fit(params: learned.EstimatorParams) -> LevelFit:
-    """The variational estimator's work on one level, a period at a time, so that `roll` shares the compiled code."""
+    """The variational estimator's work on one level."""
+    return lambda problem, kernel: np.asarray(list(periods(params, problem, kernel))[-1])
 
-    def fit(problem: learned.Problem, kernel: np.ndarray) -> np.ndarray:
-        prepared = learned.prepare(problem)
-        state = learned.start(prepared[0], kernel)
-        for period in np.arange(learned.PERIODS, dtype=np.int32):
-            state = learned.run_period(params, problem, prepared, state, period)
-        return np.asarray(state.kernel)
 
-    return fit
+def finishing_params(level: levels.Level) -> learned.EstimatorParams:
+    """The shipped weights for a kernel that has no rivals left: on the last level, the finisher's."""
+    return shipped("finisher" if level.scale == 1 else "estimator")
+
+
+def finishing_fit(problem: learned.Problem, kernel: np.ndarray) -> np.ndarray:
+    """`learned_fit` with the `finishing_params`."""
+    return learned_fit(finishing_params(problem.level))(problem, kernel)
 
 
 def fergus_fit(priors: fergus.Priors) -> LevelFit:

@@ -1,6 +1,5 @@
 """From a photograph to its kernel and a verdict: where to look, which candidates to follow, and which to trust."""
 
-import functools
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -31,17 +30,17 @@ class Estimate(NamedTuple):
     status: Status
 
 
-def look_at(image: np.ndarray, ignored: np.ndarray | None, gain: float) -> levels.Level:
-    """The finest level of the best `REGION`, which is chosen on a thumbnail."""
+def look_at(image: np.ndarray, ignored: np.ndarray | None, gain: float) -> levels.Pyramid:
+    """The pyramid of the best `REGION`, which is chosen on a thumbnail."""
 
     def level(part: tuple[slice, ...]) -> levels.Level:
         return levels.finest_level(image[part], None if ignored is None else ignored[part], gain)
 
     if max(image.shape[:2]) <= REGION:
-        return level(np.s_[:, :])
+        return levels.pyramid(level(np.s_[:, :]))
     step = min(-(-max(image.shape[:2]) // 500), max(1, min(image.shape[:2]) // SMALLEST), REGION // SMALLEST)
     best = windows.best_window(level(np.s_[::step, ::step]), REGION // step)
-    return level(tuple(slice(step * part.start, step * part.start + REGION) for part in best))
+    return levels.pyramid(level(tuple(slice(step * part.start, step * part.start + REGION) for part in best)))
 
 
 def rate(level: levels.Level, candidates: list[Candidate]) -> np.ndarray:
@@ -53,7 +52,7 @@ def rate(level: levels.Level, candidates: list[Candidate]) -> np.ndarray:
     return np.where(idle, LEAST_MERIT, judge.merit(shipped("judge"), features))
 
 
-def choose(pyramid: contest.Pyramid, bound: float, tick: Callable[[], None]) -> tuple[Candidate, Status]:
+def choose(pyramid: levels.Pyramid, bound: float, tick: Callable[[], None]) -> tuple[Candidate, Status]:
     """The default estimator's best candidate, and the verdict on it."""
     candidates, merits = contest.compete(descent.learned_fit(shipped("estimator")), pyramid, bound, rate, tick)
     idle = merits == LEAST_MERIT
@@ -64,20 +63,16 @@ def choose(pyramid: contest.Pyramid, bound: float, tick: Callable[[], None]) -> 
     return best, Status.NO_BLUR if sharp else Status.UNTRUSTED_KERNEL
 
 
-def estimate(
-    image: np.ndarray, ignored: np.ndarray | None, gain: float, size: int | None, method: str, progress: Progress
-) -> Estimate:
-    """The kernel of a checked image. Only the `learned` estimator's kernels are judged."""
-    delta = kernels.delta((size or 1,) * 2)
-    finest = look_at(image, ignored, gain)
+def estimate(pyramid: levels.Pyramid, size: int | None, method: str, progress: Progress) -> Estimate:
+    """The kernel of what `look_at` chose. Only the `learned` estimator's kernels are judged."""
+    delta, finest = kernels.delta((size or 1,) * 2), pyramid(1)
     seen = finest.grey[finest.mask > 0]
     if size == 1 or (seen.size and np.ptp(seen) < 1e-3):
         return Estimate(delta, Status.NO_BLUR)
     if min(finest.mask.shape) < SMALLEST or seen.size < SMALLEST**2:
         return Estimate(delta, Status.UNTRUSTED_KERNEL)
     bound = size or min(LONGEST, SHARE * min(finest.mask.shape))
-    scales = levels.scales(bound)
-    pyramid, ticks = functools.cache(functools.partial(levels.shrink, finest)), itertools.count()
+    scales, ticks = levels.scales(bound), itertools.count()
 
     def tick() -> None:
         progress("finding the blur", next(ticks), len(scales) + 1)
@@ -91,13 +86,12 @@ def estimate(
         best, status = choose(pyramid, bound, tick)
     if status & Status.NO_BLUR:
         return Estimate(delta, status)
-    finisher = method == "learned" and best.source in (Source.VARIATIONAL, Source.REFINED)
-    for scale in scales[scales.index(best.scale) + 1 :] or [1.0] * finisher:
-        if finisher and scale == 1:
-            best = best._replace(fit=descent.learned_fit(shipped("finisher")))
+    thick, finer = best.source in (Source.EDGES, Source.TRAIL), scales[scales.index(best.scale) + 1 :]
+    if method == "learned" and not thick:  # the finisher gets its pass even if the contest went to the last level
+        best, finer = best._replace(fit=descent.finishing_fit), finer or [1.0]
+    for scale in finer:
         best = descent.advance(pyramid(scale), best, bound)
         tick()
     if descent.span(best) > bound:
         status |= Status.KERNEL_AT_EDGE
-    thick = best.source in (Source.EDGES, Source.TRAIL)
     return Estimate(forms.framed(forms.without_lens(best.kernel) if thick else best.kernel, size), status)

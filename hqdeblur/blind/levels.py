@@ -1,7 +1,9 @@
 """The levels of the pyramid: the photograph at one scale on a canvas, and the kernel carried between scales."""
 
+import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -9,7 +11,7 @@ from PIL import Image
 from scipy import ndimage
 
 from hqdeblur import kernels
-from hqdeblur.core.arrays import AnyArray, Plane, Scalar, namespace
+from hqdeblur.core.arrays import AnyArray, Plane, Scalar, namespace, to_unit
 from hqdeblur.core.canvas import observe, placement
 from hqdeblur.core.layers import log_rms
 from hqdeblur.core.noise import noise_level
@@ -41,6 +43,9 @@ class Level(NamedTuple):
     scale: Scalar
 
 
+Pyramid: TypeAlias = Callable[[float], Level]
+
+
 def without_impulses(plane: AnyArray) -> AnyArray:
     """Replaces pixels that stand far outside their neighbours. A thin line has two neighbours like it, and is kept."""
     xp = namespace(plane)
@@ -65,6 +70,14 @@ def finest_level(image: AnyArray, ignored: AnyArray | None = None, gain: AnyArra
     return Level(grey, peak, (peak > CLIPPED).astype(np.float32), mask, noise_level(grey, mask == 0), xp.float32(1))
 
 
+def reduced_level(image: np.ndarray, ignored: np.ndarray | None, gain: float, step: int) -> Level:
+    """The `finest_level` of the image, once squares of `step` pixels are averaged."""
+    height, width = (side - side % step for side in image.shape[:2])
+    parts = [np.s_[row:height:step, column:width:step] for row, column in np.ndindex(step, step)]
+    reduced = functools.reduce(np.add, (to_unit(image[part]) / len(parts) for part in parts))
+    return finest_level(reduced, None if ignored is None else np.any([ignored[part] for part in parts], 0), gain)
+
+
 def marks(level: Level) -> int:
     """`INK` if the detail is mostly dark marks on a light ground, or else `LIGHTS`."""
     grey = level.grey[::2, ::2]
@@ -72,10 +85,14 @@ def marks(level: Level) -> int:
     return INK if np.mean(detail**2 * detail) < -(detail.std() ** 3) else LIGHTS
 
 
+def rungs(steps: int) -> list[float]:
+    """The scales from `steps` levels above the finest one down to it, exactly as a `Level` holds them."""
+    return [float(np.float32(STEP**-level)) for level in range(max(0, steps), -1, -1)]
+
+
 def scales(size: float) -> list[float]:
-    """The pyramid for blurs of up to `size` pixels, from coarse to fine."""
-    coarsest = max(0, round(math.log(size / COARSEST_BLUR, STEP)))
-    return [float(np.float32(STEP**-level)) for level in range(coarsest, -1, -1)]  # exactly as a `Level` holds them
+    """The pyramid's scales for blurs of up to `size` pixels, from coarse to fine."""
+    return rungs(round(math.log(size / COARSEST_BLUR, STEP)))
 
 
 def resize(plane: AnyArray, scale: float) -> AnyArray:
@@ -95,6 +112,11 @@ def shrink(finest: Level, scale: float) -> Level:
     grey, peak, clipped, mask = (resize(plane, scale) for plane in finest[:4])
     noise = finest.noise * np.float32(scale)
     return Level(grey, peak, clipped.clip(0, 1), (mask > 0.5).astype(np.float32), noise, np.float32(scale))
+
+
+def pyramid(finest: Level) -> Pyramid:
+    """Gives the level at any scale, and makes each only once."""
+    return functools.cache(functools.partial(shrink, finest))
 
 
 def cut(level: Level, window: tuple[slice, ...]) -> Level:

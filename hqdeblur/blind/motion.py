@@ -22,9 +22,14 @@ STEPS, RELAXATION = 15, 1.6  # of ADMM, in each call
 MASS = 1000.0  # the weight that holds each kernel's sum at 1
 
 
+def quarter_turn(place: np.ndarray) -> np.ndarray:
+    """The (..., 2) `place`, a row and a column from the frame's centre, turned about that by a right angle."""
+    return place[..., ::-1] * (1, -1)
+
+
 def displacement(place: np.ndarray, angle: np.ndarray) -> np.ndarray:
-    """How far a roll by a small `angle` moves the (..., 2) `place`, a row and a column from the frame's centre."""
-    return angle[..., None] * place[..., ::-1] * (1, -1)
+    """How far a roll by a small `angle` moves a place."""
+    return angle[..., None] * quarter_turn(place)
 
 
 class Motion(NamedTuple):

@@ -4,25 +4,22 @@ The variational estimator runs on a dozen windows at once. After each period the
 ones that a single rigid motion could have made. That pools their evidence, as one kernel for all would.
 """
 
-import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft, ndimage
 
 from hqdeblur import kernels
-from hqdeblur.blind import learned, levels, motion, trial, windows
+from hqdeblur.blind import descent, learned, levels, motion, trial, windows
 from hqdeblur.blind.equations import about_origin
-from hqdeblur.blind.levels import Level
+from hqdeblur.blind.levels import Level, Pyramid
 from hqdeblur.blind.motion import Motion
 from hqdeblur.core import operators as op
-from hqdeblur.core.arrays import to_unit
 from hqdeblur.tiling import Progress
-from hqdeblur.weights import shipped
 
 SMALLEST = 320  # pixels a side: a smaller frame has no room for windows that differ
 LARGEST = 2048  # a larger frame is first reduced by a whole factor
@@ -33,9 +30,9 @@ CELLS = (3, 4)  # along the shorter side and the longer: each has one window
 GRIDS = ((160, 31, 112, 21), (288, 63, 208, 41))
 FLATTENING = 0.6  # each level starts from the dwell to this power, since small windows wear faint tails away
 SHARE = 0.4  # of the shorter side, the most that a window takes
-# On successive levels, how many times better than one kernel the motion must explain the windows' own kernels ...
-ADVANTAGES = (1.35, 1.65, 2.4, 3.0)
-LEAST_VARIATION = 0.02  # ... and the share of their energy that must vary over the frame
+LEAST_VARIATION = 0.02  # the share of the windows' kernels' energy that must vary over the frame ...
+LEAST_ADVANTAGE, HOPEFUL = 3.0, 1.8  # ... and how many times better than one kernel the motion must explain them
+SEEN, RESOLVED = 8, 16  # pixels of blur on a level, from which its variation and its advantage can end the search
 LEAST_LEAD = 0.045  # on generated photographs, `lead` is under 0.035 for shallow focus and over 0.055 for roll
 CHECKED, CHECK_CANVAS = 128, 160  # the sides of the windows on which that is measured, and of their canvas
 
@@ -46,16 +43,6 @@ class Stage(NamedTuple):
     motion: Motion
     uniform: float
     rolling: float
-
-
-def _whole_frame(image: np.ndarray, ignored: np.ndarray | None, gain: float, step: int) -> Level:
-    """The finest level of the image, reduced by averaging squares of `step` pixels."""
-    if step > 1:
-        height, width = (side - side % step for side in image.shape[:2])
-        parts = [np.s_[row:height:step, column:width:step] for row, column in np.ndindex(step, step)]
-        image = functools.reduce(np.add, (to_unit(image[part]) / len(parts) for part in parts))
-        ignored = None if ignored is None else np.any([ignored[part] for part in parts], 0)
-    return levels.finest_level(image, ignored, gain)
 
 
 def _windows(level: Level, side: int) -> Iterator[tuple[Level, np.ndarray]]:
@@ -89,43 +76,37 @@ def fit_level(level: Level, scene: int, start: Motion, size: int) -> Stage:
     angles = np.linspace(-1, 1, count) * min(0.4 * room, size / 2) / np.hypot(*places.T).max()
     tomography = motion.tomography(places, angles, np.stack([_certainty(part, room + 1) for part in parts]))
 
-    problems = [
-        learned.Problem(levels.on_canvas(part, (canvas,) * 2), np.float32(size), np.int32(scene)) for part in parts
-    ]
-    prepared = [learned.prepare(problem) for problem in problems]
-    firsts = (levels.zoom(motion.kernel_at(start, place, scale), 1, room, emphasis=1) for place in places)
-    states = [learned.start(each[0], first.astype(np.float32)) for each, first in zip(prepared, firsts)]
-    params = shipped("finisher" if scale == 1 else "estimator")
-    fitted = np.zeros((count, room + 1, room + 1), np.float32)
+    def begin(part: Level, place: np.ndarray) -> Generator[Any, Any, None]:
+        problem = learned.Problem(levels.on_canvas(part, (canvas,) * 2), np.float32(size), np.int32(scene))
+        first = levels.zoom(motion.kernel_at(start, place, scale), 1, room, emphasis=1).astype(np.float32)
+        return descent.periods(descent.finishing_params(level), problem, first)
 
-    def run(period: np.int32, index: int) -> np.ndarray:
-        before = states[index].kernel
-        states[index] = learned.run_period(params, problems[index], prepared[index], states[index], period)
-        kernel = np.asarray(states[index].kernel)
+    def run(window: Generator[Any, Any, None], before: np.ndarray) -> np.ndarray:
+        kernel = np.asarray(window.send(before))
         return np.pad(kernel if np.isfinite(kernel).all() else before, (0, 1))
 
+    runs, fitted = list(map(begin, parts, places)), np.zeros((count, room + 1, room + 1), np.float32)
+    rigid = np.stack([next(window) for window in runs])
     with ThreadPoolExecutor(2) as threads:
-        for period in np.arange(learned.PERIODS, dtype=np.int32):
-            local = np.stack(list(threads.map(functools.partial(run, period), range(len(states)))))
+        for _ in range(learned.PERIODS):
+            local = np.stack(list(threads.map(run, runs, rigid)))
             fitted = motion.fit_density(tomography, local, fitted)
             density = motion.density_of(fitted)
             rigid = kernels.normalise(motion.projections(tomography, density)[:, :room, :room] + 1e-12)
-            states = [state._replace(kernel=kernel) for state, kernel in zip(states, rigid)]
     return Stage(motion.from_density(density, angles, scale), *motion.misfits(tomography, local, fitted))
 
 
-def stages(finest: Level, start: Motion, bound: float) -> Iterator[Stage]:
+def stages(frame: Pyramid, scales: list[float], start: Motion, bound: float) -> Iterator[Stage]:
     """One level after another, from coarse to fine, while the kernels have room."""
-    shape, scene = finest.grey.shape, levels.marks(finest)
-    first = min(1, FIRST_SIDE / min(shape), FIRST_SPAN / motion.longest(start, shape, 0.94))
-    for scale in levels.STEP ** np.arange(math.floor(math.log(first, levels.STEP)), 1):
+    shape, scene = frame(1).grey.shape, levels.marks(frame(1))
+    for scale in scales:
         needed = int(1.3 * motion.longest(start, shape, 0.94) * scale)
         if min(shape) * scale < LEAST_SIDE or needed > GRIDS[-1][1]:
             return
         room = next(grid[1] for grid in GRIDS if grid[1] >= 0.85 * needed)
         size = math.ceil(min(max(11, needed + 8), bound * scale + 4, room)) | 1
         flattened = start._replace(dwell=start.dwell**FLATTENING)
-        stage = fit_level(levels.shrink(finest, scale), scene, flattened, size)
+        stage = fit_level(frame(scale), scene, flattened, size)
         start = stage.motion
         yield stage
 
@@ -137,29 +118,40 @@ def lead(level: Level, found: Motion) -> float:
     """
     fits = []
     for window, place in _windows(level, CHECKED):
-        rivals = [motion.kernel_at(found, each, found.scale) for each in (place, place[::-1] * (1, -1))]
+        rivals = [motion.kernel_at(found, each, found.scale) for each in (place, motion.quarter_turn(place))]
         fits.append(trial.ripples(levels.on_canvas(window, (CHECK_CANVAS,) * 2), rivals)[:, 1])
     rolled, zoomed = np.mean(fits, 0)
     return float(rolled - zoomed)
 
 
-def find_motion(
-    image: np.ndarray, ignored: np.ndarray | None, gain: float, kernel: np.ndarray, size: int | None, progress: Progress
-) -> Motion | None:
-    """The motion, if the camera clearly rolled. `kernel` is the best single one, and `size` bounds the blur."""
-    step = math.ceil(max(image.shape[:2]) / LARGEST)
-    if min(image.shape[:2]) // step < SMALLEST or size == 1:
+def _hopeless(stage: Stage, shape: tuple[int, ...]) -> bool:
+    """Whether a level is fine enough to show a roll, and does not."""
+    span = motion.longest(stage.motion, shape, 0.94) * stage.motion.scale
+    alike, unexplained = stage.uniform < LEAST_VARIATION, stage.uniform < HOPEFUL * stage.rolling
+    return (span >= SEEN and alike) or (span >= RESOLVED and unexplained)
+
+
+def find_motion(frame: Pyramid, step: int, kernel: np.ndarray, size: int | None, progress: Progress) -> Motion | None:
+    """The motion, if the camera clearly rolled.
+
+    Args:
+        frame: the whole photograph ...
+        step: ... reduced by this factor.
+        kernel: the best single one.
+        size: bounds the blur.
+        progress: told how many levels are done.
+    """
+    shape, start, stage = frame(1).grey.shape, motion.from_density(kernel[None], np.zeros(1), step), None
+    if min(shape) < SMALLEST or size == 1:
         return None
-    finest, start = _whole_frame(image, ignored, gain, step), motion.from_density(kernel[None], np.zeros(1), step)
-    stage = None
-    progress("looking for roll", 0, len(ADVANTAGES))
-    for index, stage in enumerate(stages(finest, start, (size or math.inf) / step)):
-        progress("looking for roll", index + 1, max(index + 1, len(ADVANTAGES)))
-        if stage.uniform < ADVANTAGES[min(index, len(ADVANTAGES) - 1)] * stage.rolling:
+    first = min(FIRST_SIDE / min(shape), FIRST_SPAN / motion.longest(start, shape, 0.94))
+    scales = levels.rungs(math.ceil(-math.log(first, levels.STEP)))
+    progress("looking for roll", 0, len(scales))
+    for done, stage in enumerate(stages(frame, scales, start, (size or math.inf) / step), 1):
+        progress("looking for roll", done, len(scales))
+        if _hopeless(stage, shape):
             return None
-    if stage is None or stage.uniform < max(ADVANTAGES[-1] * stage.rolling, LEAST_VARIATION):
+    if stage is None or stage.uniform < max(LEAST_ADVANTAGE * stage.rolling, LEAST_VARIATION):
         return None
     found = stage.motion
-    if lead(levels.shrink(finest, found.scale), found) < LEAST_LEAD:
-        return None
-    return found._replace(scale=found.scale / step)
+    return found._replace(scale=found.scale / step) if lead(frame(found.scale), found) >= LEAST_LEAD else None

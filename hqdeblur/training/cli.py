@@ -129,14 +129,13 @@ def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Pat
     chosen = _given(steps=options.steps, batch=options.batch, learning_rate=options.learning_rate, seed=options.seed)
     if model == "judge":
         return judge.train(photographs, options.examples or 300, options.seed, report, checkpoint)
-    if model == "estimator":
-        params = _start(options, model, lambda: estimator_network.init_params(key))
-        return estimator.train(params, photographs, estimator.Settings(**chosen), report, checkpoint)
-    if model == "finisher":
-        params = _start(options, "estimator", lambda: shipped("estimator"))
-        return estimator.train(
-            params, photographs, estimator.Settings(**chosen), report, checkpoint, estimator.finishing
-        )
+    if model in ("estimator", "finisher"):
+        new, lesson = {
+            "estimator": (lambda: estimator_network.init_params(key), estimator.descending),
+            "finisher": (lambda: shipped("estimator"), estimator.finishing),
+        }[model]
+        params = _start(options, "estimator", new)
+        return estimator.train(params, photographs, estimator.Settings(**chosen), report, checkpoint, lesson)
     params = _start(options, model, lambda: learned.init_params(key, **_given(stages=options.stages)))
     settings = solver.Settings(
         **chosen,

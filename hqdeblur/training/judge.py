@@ -1,6 +1,5 @@
 """Fits the judge: it runs the contest on generated photographs, and learns to predict each candidate's merit."""
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -39,7 +38,7 @@ def contest_table(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -
     span = 0 if kind < 0.1 else rng.uniform(2.5, 12) if kind < 0.3 else rng.uniform(12, 40)
     enlarged = rng.choice([1, 1, 1.5, 2]) if span > 12 else 1
     shot = shoot(rng, photographs, int(enlarged * rng.integers(200, 340)), enlarged * span)
-    pyramid = functools.cache(functools.partial(levels.shrink, levels.finest_level(shot.blurred)))
+    pyramid = levels.pyramid(levels.finest_level(shot.blurred))
     judged = {}
 
     def rate(level: levels.Level, candidates: list[descent.Candidate]) -> np.ndarray:

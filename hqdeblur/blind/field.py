@@ -1,0 +1,50 @@
+"""The blur over a whole frame: one kernel, or one for each place if the camera rolled."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hqdeblur.blind import estimate, forms, levels, motion, roll
+from hqdeblur.result import LEFT_ALONE, Status
+from hqdeblur.tiling import Progress
+
+
+class Field(NamedTuple):
+    """What a tiled solver needs to know of the blur.
+
+    Attributes:
+        kernel: at the centre.
+        status: the verdict on it.
+        kernel_at: gives the kernel at a row and a column from the centre.
+        reach: the shape that holds the longest of them.
+        stride: how far apart two places may be, and share a kernel.
+    """
+
+    kernel: Any
+    status: Status
+    kernel_at: Callable[[np.ndarray], Any]
+    reach: tuple[int, ...]
+    stride: float
+
+
+def uniform(kernel: Any, status: Status | None = None) -> Field:
+    """The same kernel everywhere."""
+    return Field(kernel, status or Status(0), lambda place: kernel, kernel.shape, math.inf)
+
+
+def find(image: np.ndarray, ignored: np.ndarray | None, gain: float, size: int | None, progress: Progress) -> Field:
+    """The field of a checked photograph, whose blur is no longer than `size`."""
+    region = estimate.look_at(image, ignored, gain)
+    kernel, status = estimate.estimate(region, size, "learned", progress)
+    step = math.ceil(max(image.shape[:2]) / roll.LARGEST)
+    whole = region(1).grey.shape == image.shape[:2]
+    frame = region if whole else levels.pyramid(levels.reduced_level(image, ignored, gain, step))
+    found = roll.find_motion(frame, step, kernel, size, progress)
+    if found is None:
+        return uniform(kernel, status)
+    kernel_at, longest = functools.partial(motion.kernel_at, found), motion.longest(found, image.shape, 0.99)
+    centre = forms.framed(kernel_at(np.zeros(2)), size)
+    return Field(centre, status & ~LEFT_ALONE | Status.ROLLED, kernel_at, (longest, longest), motion.stride(found))
