@@ -4,7 +4,7 @@ from pictures import photograph, scene, shake
 from scipy import ndimage
 
 from hqdeblur import Status, deblur, kernels
-from hqdeblur.blind import levels, motion, roll
+from hqdeblur.blind import frame, levels, motion, roll
 from hqdeblur.blind.forms import likeness
 from hqdeblur.metrics import aligned_psnr
 
@@ -23,7 +23,7 @@ def shaken(sharp):
 
 
 def find(image, kernel):
-    return roll.find_motion(levels.pyramid(levels.finest_level(image)), 1, kernel, None, lambda *step: None)
+    return roll.find_motion(frame.frame_of(image, None, 1.0), kernel, None, lambda *step: None)
 
 
 @pytest.mark.parametrize("place", [(0, 0), (-120, 150), (100, 30), (20, -160)])

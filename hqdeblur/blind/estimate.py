@@ -1,5 +1,6 @@
 """From a photograph to its kernel and a verdict: where to look, which candidates to follow, and which to trust."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -32,10 +33,7 @@ class Estimate(NamedTuple):
 
 def look_at(image: np.ndarray, ignored: np.ndarray | None, gain: float) -> levels.Pyramid:
     """The pyramid of the best `REGION`, which is chosen on a thumbnail."""
-
-    def level(part: tuple[slice, ...]) -> levels.Level:
-        return levels.finest_level(image[part], None if ignored is None else ignored[part], gain)
-
+    level = functools.partial(levels.finest_part, image, ignored, gain)
     if max(image.shape[:2]) <= REGION:
         return levels.pyramid(level(np.s_[:, :]))
     step = min(-(-max(image.shape[:2]) // 500), max(1, min(image.shape[:2]) // SMALLEST), REGION // SMALLEST)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hqdeblur.blind import estimate, forms, levels, motion, roll
+from hqdeblur.blind import estimate, forms, motion, roll
+from hqdeblur.blind.frame import frame_of
 from hqdeblur.result import LEFT_ALONE, Status
 from hqdeblur.tiling import Progress
 
@@ -39,10 +40,7 @@ def find(image: np.ndarray, ignored: np.ndarray | None, gain: float, size: int |
     """The field of a checked photograph, whose blur is no longer than `size`."""
     region = estimate.look_at(image, ignored, gain)
     kernel, status = estimate.estimate(region, size, "learned", progress)
-    step = math.ceil(max(image.shape[:2]) / roll.LARGEST)
-    whole = region(1).grey.shape == image.shape[:2]
-    frame = region if whole else levels.pyramid(levels.reduced_level(image, ignored, gain, step))
-    found = roll.find_motion(frame, step, kernel, size, progress)
+    found = roll.find_motion(frame_of(image, ignored, gain, region), kernel, size, progress)
     if found is None:
         return uniform(kernel, status)
     kernel_at, longest = functools.partial(motion.kernel_at, found), motion.longest(found, image.shape, 0.99)

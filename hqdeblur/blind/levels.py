@@ -70,6 +70,11 @@ def finest_level(image: AnyArray, ignored: AnyArray | None = None, gain: AnyArra
     return Level(grey, peak, (peak > CLIPPED).astype(np.float32), mask, noise_level(grey, mask == 0), xp.float32(1))
 
 
+def finest_part(image: np.ndarray, ignored: np.ndarray | None, gain: float, part: tuple[slice, ...]) -> Level:
+    """The `finest_level` of some rows and columns of the image."""
+    return finest_level(image[part], None if ignored is None else ignored[part], gain)
+
+
 def reduced_level(image: np.ndarray, ignored: np.ndarray | None, gain: float, step: int) -> Level:
     """The `finest_level` of the image, once squares of `step` pixels are averaged."""
     height, width = (side - side % step for side in image.shape[:2])
@@ -85,14 +90,14 @@ def marks(level: Level) -> int:
     return INK if np.mean(detail**2 * detail) < -(detail.std() ** 3) else LIGHTS
 
 
-def rungs(steps: int) -> list[float]:
-    """The scales from `steps` levels above the finest one down to it, exactly as a `Level` holds them."""
-    return [float(np.float32(STEP**-level)) for level in range(max(0, steps), -1, -1)]
+def scales_from(coarsest: float) -> list[float]:
+    """The pyramid's scales, from the one nearest to `coarsest` up to 1, exactly as a `Level` holds them."""
+    return [float(np.float32(STEP**level)) for level in range(min(0, round(math.log(coarsest, STEP))), 1)]
 
 
 def scales(size: float) -> list[float]:
-    """The pyramid's scales for blurs of up to `size` pixels, from coarse to fine."""
-    return rungs(round(math.log(size / COARSEST_BLUR, STEP)))
+    """The scales for blurs of up to `size` pixels."""
+    return scales_from(COARSEST_BLUR / size)
 
 
 def resize(plane: AnyArray, scale: float) -> AnyArray:

@@ -14,22 +14,23 @@ import numpy as np
 from scipy import fft, ndimage
 
 from hqdeblur import kernels
-from hqdeblur.blind import descent, learned, levels, motion, trial, windows
+from hqdeblur.blind import descent, learned, levels, motion, trial
 from hqdeblur.blind.equations import about_origin
-from hqdeblur.blind.levels import Level, Pyramid
+from hqdeblur.blind.frame import Frame, finer_scales, spread
+from hqdeblur.blind.levels import Level
 from hqdeblur.blind.motion import Motion
 from hqdeblur.core import operators as op
 from hqdeblur.tiling import Progress
 
 SMALLEST = 320  # pixels a side: a smaller frame has no room for windows that differ
-LARGEST = 2048  # a larger frame is first reduced by a whole factor
-FIRST_SIDE, FIRST_SPAN = 200, 16  # the most that the frame's shorter side, and the blur, measure on the first level
+FIRST_SIDE, FIRST_SPAN = (
+    168,
+    13.5,
+)  # about the most that the frame's shorter side, and the blur, measure on the first level
 LEAST_SIDE = 100  # the least that this side may measure there
-CELLS = (3, 4)  # along the shorter side and the longer: each has one window
 # (canvas side, kernel side, window side, angles)
 GRIDS = ((160, 31, 112, 21), (288, 63, 208, 41))
 FLATTENING = 0.6  # each level starts from the dwell to this power, since small windows wear faint tails away
-SHARE = 0.4  # of the shorter side, the most that a window takes
 LEAST_VARIATION = 0.02  # the share of the windows' kernels' energy that must vary over the frame ...
 LEAST_ADVANTAGE, HOPEFUL = 3.0, 1.8  # ... and how many times better than one kernel the motion must explain them
 SEEN, RESOLVED = 8, 16  # pixels of blur on a level, from which its variation and its advantage can end the search
@@ -45,19 +46,6 @@ class Stage(NamedTuple):
     rolling: float
 
 
-def _windows(level: Level, side: int) -> Iterator[tuple[Level, np.ndarray]]:
-    """The best window in each of the `CELLS`, which overlap if they must, and its place from the frame's centre."""
-    shape, starts, lengths = level.grey.shape, [], []
-    side = min(side, int(SHARE * min(shape)))
-    for length, count in zip(shape, CELLS if shape[0] <= shape[1] else CELLS[::-1]):
-        lengths.append(max(side, length // count))
-        starts.append(np.linspace(0, length - lengths[-1], count).round().astype(int))
-    for corner in itertools.product(*starts):
-        best = windows.best_window(levels.cut(level, tuple(slice(a, a + n) for a, n in zip(corner, lengths))), side)
-        first = np.add(corner, [part.start for part in best])
-        yield levels.cut(level, tuple(slice(a, a + side) for a in first)), first + (side - np.array(shape)) / 2
-
-
 def _certainty(window: Level, side: int) -> np.ndarray:
     """How well a window shows each frequency of its kernel: a straight edge says nothing of blur along it."""
     slopes = np.gradient(window.grey) * ndimage.minimum_filter(window.mask * (window.clipped < 0.1), 5)
@@ -68,18 +56,18 @@ def _certainty(window: Level, side: int) -> np.ndarray:
     return spectrum / np.sqrt(spectrum.mean())  # a window of more contrast counts for more, but not in proportion
 
 
-def fit_level(level: Level, scene: int, start: Motion, size: int) -> Stage:
+def fit_level(frame: Frame, scale: float, scene: int, start: Motion, size: int) -> Stage:
     """The motion after one level, on which no kernel fills more than a square of side `size`."""
     canvas, room, side, count = next(grid for grid in GRIDS if grid[1] >= size)
-    parts, centres = zip(*_windows(level, side))
-    scale, places = float(level.scale), np.array(centres)
+    parts, centres = zip(*spread(frame, scale, side))
+    places = np.array(centres)
     angles = np.linspace(-1, 1, count) * min(0.4 * room, size / 2) / np.hypot(*places.T).max()
     tomography = motion.tomography(places, angles, np.stack([_certainty(part, room + 1) for part in parts]))
 
     def begin(part: Level, place: np.ndarray) -> Generator[Any, Any, None]:
         problem = learned.Problem(levels.on_canvas(part, (canvas,) * 2), np.float32(size), np.int32(scene))
         first = levels.zoom(motion.kernel_at(start, place, scale), 1, room, emphasis=1).astype(np.float32)
-        return descent.periods(descent.finishing_params(level), problem, first)
+        return descent.periods(descent.finishing_params(part), problem, first)
 
     def run(window: Generator[Any, Any, None], before: np.ndarray) -> np.ndarray:
         kernel = np.asarray(window.send(before))
@@ -96,9 +84,9 @@ def fit_level(level: Level, scene: int, start: Motion, size: int) -> Stage:
     return Stage(motion.from_density(density, angles, scale), *motion.misfits(tomography, local, fitted))
 
 
-def stages(frame: Pyramid, scales: list[float], start: Motion, bound: float) -> Iterator[Stage]:
+def stages(frame: Frame, scales: list[float], start: Motion, bound: float) -> Iterator[Stage]:
     """One level after another, from coarse to fine, while the kernels have room."""
-    shape, scene = frame(1).grey.shape, levels.marks(frame(1))
+    shape, scene = frame.reduced(1).grey.shape, levels.marks(frame.reduced(1))
     for scale in scales:
         needed = int(1.3 * motion.longest(start, shape, 0.94) * scale)
         if min(shape) * scale < LEAST_SIDE or needed > GRIDS[-1][1]:
@@ -106,18 +94,18 @@ def stages(frame: Pyramid, scales: list[float], start: Motion, bound: float) -> 
         room = next(grid[1] for grid in GRIDS if grid[1] >= 0.85 * needed)
         size = math.ceil(min(max(11, needed + 8), bound * scale + 4, room)) | 1
         flattened = start._replace(dwell=start.dwell**FLATTENING)
-        stage = fit_level(frame(scale), scene, flattened, size)
+        stage = fit_level(frame, scale, scene, flattened, size)
         start = stage.motion
         yield stage
 
 
-def lead(level: Level, found: Motion) -> float:
-    """How much better the motion fits the level's `trial.ripples` than a zoom of the same size would.
+def lead(frame: Frame, found: Motion) -> float:
+    """How much better the motion fits the frame's `trial.ripples` than a zoom of the same size would.
 
     Shallow focus can pass for a roll, but it blurs towards the centre as much as around it.
     """
     fits = []
-    for window, place in _windows(level, CHECKED):
+    for window, place in spread(frame, found.scale, CHECKED):
         rivals = [motion.kernel_at(found, each, found.scale) for each in (place, motion.quarter_turn(place))]
         fits.append(trial.ripples(levels.on_canvas(window, (CHECK_CANVAS,) * 2), rivals)[:, 1])
     rolled, zoomed = np.mean(fits, 0)
@@ -131,27 +119,26 @@ def _hopeless(stage: Stage, shape: tuple[int, ...]) -> bool:
     return (span >= SEEN and alike) or (span >= RESOLVED and unexplained)
 
 
-def find_motion(frame: Pyramid, step: int, kernel: np.ndarray, size: int | None, progress: Progress) -> Motion | None:
-    """The motion, if the camera clearly rolled.
+def _convincing(stage: Stage) -> bool:
+    return stage.uniform >= max(LEAST_ADVANTAGE * stage.rolling, LEAST_VARIATION)
 
-    Args:
-        frame: the whole photograph ...
-        step: ... reduced by this factor.
-        kernel: the best single one.
-        size: bounds the blur.
-        progress: told how many levels are done.
+
+def find_motion(frame: Frame, kernel: np.ndarray, size: int | None, progress: Progress) -> Motion | None:
+    """The motion, if the camera clearly rolled. `kernel` is the best single one, and `size` bounds the blur.
+
+    The verdict is reached on the reduced copy. A roll is then followed on to full resolution, as far as it shows.
     """
-    shape, start, stage = frame(1).grey.shape, motion.from_density(kernel[None], np.zeros(1), step), None
+    shape, bound, stage = frame.reduced(1).grey.shape, (size or math.inf) / frame.step, None
     if min(shape) < SMALLEST or size == 1:
         return None
-    first = min(FIRST_SIDE / min(shape), FIRST_SPAN / motion.longest(start, shape, 0.94))
-    scales = levels.rungs(math.ceil(-math.log(first, levels.STEP)))
+    start = motion.from_density(kernel[None], np.zeros(1), frame.step)
+    scales = levels.scales_from(min(FIRST_SIDE / min(shape), FIRST_SPAN / motion.longest(start, shape, 0.94)))
     progress("looking for roll", 0, len(scales))
-    for done, stage in enumerate(stages(frame, scales, start, (size or math.inf) / step), 1):
+    for done, stage in enumerate(stages(frame, scales, start, bound), 1):
         progress("looking for roll", done, len(scales))
         if _hopeless(stage, shape):
             return None
-    if stage is None or stage.uniform < max(LEAST_ADVANTAGE * stage.rolling, LEAST_VARIATION):
+    if stage is None or not _convincing(stage) or lead(frame, stage.motion) < LEAST_LEAD:
         return None
-    found = stage.motion
-    return found._replace(scale=found.scale / step) if lead(frame(found.scale), found) >= LEAST_LEAD else None
+    *_, last = stage, *itertools.takewhile(_convincing, stages(frame, finer_scales(frame), stage.motion, bound))
+    return last.motion._replace(scale=last.motion.scale / frame.step)
