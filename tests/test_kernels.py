@@ -1,10 +1,11 @@
+import jax
 import numpy as np
 import pytest
 from scipy import ndimage
 
 from hqdeblur import kernels
 from hqdeblur.core.canvas import fill_holes
-from hqdeblur.core.noise import noise_level
+from hqdeblur.core.noise import noise_level, ranked
 from hqdeblur.metrics import aligned_psnr
 
 
@@ -56,3 +57,11 @@ def test_aligned_psnr_forgives_only_a_shift():
     sharp = np.random.default_rng(0).random((60, 60))
     assert aligned_psnr(np.roll(sharp, (3, -7), (0, 1)), sharp) > 100
     assert aligned_psnr(np.roll(0.8 * sharp + 0.1, 2, 0), sharp) == pytest.approx(24.8, abs=0.3)
+
+
+@pytest.mark.parametrize("rank", [0, 1, 7, 30, 58, 59])
+def test_a_rank_is_found_as_a_sort_would_find_it_also_under_a_trace(rank):
+    sizes = np.exp(20 * np.random.default_rng(rank).normal(size=60)).astype("f4")
+    sizes[:3], sizes[5:9], sizes[-1] = 0, sizes[10], np.inf
+    assert ranked(sizes, rank) == jax.jit(ranked)(sizes, rank) == np.sort(sizes)[rank]
+    assert sizes[jax.grad(ranked)(sizes, rank) == 1].tolist() == [np.sort(sizes)[rank]]

@@ -14,12 +14,12 @@ PLACES = np.array([(row, column) for row in (-120, 0, 120) for column in (-150, 
 SHARP = scene(350, 440, top=10, left=40)
 
 
-def shaken(sharp):
+def shaken(sharp, poses=MOTION):
     """The mean of the picture in each pose, by SciPy's own rotation."""
     turned = (
-        ndimage.rotate(sharp, -np.degrees(angle), reshape=False, order=1, mode="reflect") for angle in MOTION.angles
+        ndimage.rotate(sharp, -np.degrees(angle), reshape=False, order=1, mode="reflect") for angle in poses.angles
     )
-    return np.mean([ndimage.shift(each, by, order=1, mode="reflect") for each, by in zip(turned, MOTION.shifts)], 0)
+    return np.mean([ndimage.shift(each, by, order=1, mode="reflect") for each, by in zip(turned, poses.shifts)], 0)
 
 
 def find(image, kernel):
@@ -55,6 +55,29 @@ def test_a_rolled_photograph_is_restored_out_to_its_corners():
     assert restored.status == Status.ROLLED
     assert likeness(restored.kernel, motion.kernel_at(MOTION, np.zeros(2))) > 0.9
     assert aligned_psnr(restored.image, SHARP) > max(aligned_psnr(each, SHARP) for each in (blurred, single.image)) + 2
+
+
+@pytest.mark.parametrize("scale", [0.5, 1, 3 * levels.STEP**-2, 3])
+def test_each_window_shows_its_place_in_the_frame(scale, monkeypatch):
+    monkeypatch.setattr(frame, "LARGEST", 200)
+    rows, columns = np.indices((420, 570), "f4") - np.array([209.5, 284.5], "f4")[:, None, None]
+    found = list(frame.spread(frame.frame_of(0.5 + (rows + 2 * columns) / 2000, None, 1.0), scale, 24))
+    assert len({tuple(place) for _, place in found}) == 12
+    for window, place in found:
+        assert window.grey.shape in [(23, 23), (24, 24)]
+        seen = 2000 * (window.grey.mean() - 0.5) * scale / 3
+        assert seen == pytest.approx(place @ (1, 2), abs=1.6)  # half a pixel on each axis
+
+
+def test_a_slight_roll_in_a_large_frame_is_found_and_measured_at_full_resolution(monkeypatch):
+    monkeypatch.setattr(frame, "LARGEST", 440)
+    monkeypatch.setattr(roll, "FIRST_SIDE", 120)
+    slight = MOTION._replace(angles=MOTION.angles / 4)
+    blurred = photograph(shaken(np.pad(SHARP, [(0, 350), (0, 440)], "reflect"), slight), kernels.delta(), 0.005)[0]
+    found = find(blurred, motion.kernel_at(slight, np.zeros(2)))
+    assert found.scale == 1
+    for corner in 2 * PLACES[[0, 3, 8, 11]]:
+        assert likeness(motion.kernel_at(found, corner), motion.kernel_at(slight, corner)) > 0.93
 
 
 def test_plain_shake_is_not_taken_for_roll():

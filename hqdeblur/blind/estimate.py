@@ -45,8 +45,7 @@ def rate(level: levels.Level, candidates: list[Candidate]) -> np.ndarray:
     """The judge's merits. A kernel that would change next to nothing gets `LEAST_MERIT`, as doing nothing would."""
     features = judge.evidence(level, candidates)
     least = [EDGES_WIDTH if each.source == Source.EDGES else SHARP_WIDTH for each in candidates]
-    narrow = forms.widths([each.kernel for each in candidates], level) < least
-    idle = narrow | (judge.sharpening(features) < LEAST_SHARPENING)
+    idle = (judge.width(features) < least) | (judge.sharpening(features) < LEAST_SHARPENING)
     return np.where(idle, LEAST_MERIT, judge.merit(shipped("judge"), features))
 
 

@@ -12,10 +12,11 @@ import numpy as np
 from hqdeblur import kernels
 from hqdeblur.blind import levels, trial, windows
 from hqdeblur.blind.descent import Candidate, Source
-from hqdeblur.blind.forms import island_masses, likeness, pointedness, smoothness
+from hqdeblur.blind.forms import island_masses, likeness, pointedness, smoothness, widths
 from hqdeblur.core.arrays import AnyArray, namespace
 
 CANVAS, FRAME = 288, 63  # the sides on which trials are run
+NARROWEST = 0.3  # pixels that are added to a width before its logarithm is taken
 
 
 class JudgeParams(NamedTuple):
@@ -58,6 +59,18 @@ def _agreement(candidates: Sequence[Candidate], framed: Sequence[np.ndarray]) ->
     return [lengths, lengths - lengths.min(), pointed, *support, nearest, like_trail]
 
 
+def _breadth(level: levels.Level, candidates: Sequence[Candidate]) -> np.ndarray:
+    """Each kernel's width, and the least and greatest of the variational ones, which stay narrow on a sharp level."""
+    own = np.log(widths([each.kernel for each in candidates], level) + NARROWEST)
+    plain = [value for value, each in zip(own, candidates) if each.source == Source.VARIATIONAL] or own
+    return np.transpose(np.broadcast_arrays(own, min(plain), max(plain)))
+
+
+def width(features: np.ndarray) -> np.ndarray:
+    """From `evidence`, the kernels' `forms.widths`."""
+    return np.exp(features[:, -3]) - NARROWEST
+
+
 def sharpening(features: np.ndarray) -> np.ndarray:
     """From `evidence`, the logarithm of the factor by which each kernel raises the gradients' energy."""
     return features[:, 0]
@@ -87,7 +100,6 @@ def evidence(level: levels.Level, candidates: Sequence[Candidate]) -> np.ndarray
         [np.log1p(support), np.log1p(each.support), np.log1p(support) * like]
         for each, like in zip(candidates, like_trail)
     ]
-    rows = np.column_stack(
-        [*changes, *agreement, like_trail, [[*_form(each), *setting] for each in candidates], streaked]
-    )
+    own = [[*_form(each), *setting] for each in candidates]
+    rows = np.column_stack([*changes, *agreement, like_trail, own, streaked, _breadth(level, candidates)])
     return np.nan_to_num(rows.astype(np.float32))

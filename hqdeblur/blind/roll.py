@@ -34,7 +34,7 @@ FLATTENING = 0.6  # each level starts from the dwell to this power, since small 
 LEAST_VARIATION = 0.02  # the share of the windows' kernels' energy that must vary over the frame ...
 LEAST_ADVANTAGE, HOPEFUL = 3.0, 1.8  # ... and how many times better than one kernel the motion must explain them
 SEEN, RESOLVED = 8, 16  # pixels of blur on a level, from which its variation and its advantage can end the search
-LEAST_LEAD = 0.045  # on generated photographs, `lead` is under 0.035 for shallow focus and over 0.055 for roll
+LEAST_LEAD = 0.05  # on generated photographs, `lead` is at most 0.047 for shallow focus and at least 0.054 for roll
 CHECKED, CHECK_CANVAS = 128, 160  # the sides of the windows on which that is measured, and of their canvas
 
 

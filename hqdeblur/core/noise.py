@@ -2,11 +2,31 @@
 
 import math
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+
 from hqdeblur.core.arrays import AnyArray, is_black, is_white, namespace, to_planes
 
 SAMPLES = 16384  # windows that the median is taken over, whatever the image's size
 QUIETEST = 1e-3  # about the deviation of rounding to 8 bits
 GAUSSIAN_MAD = 0.6745  # the median of |x| for a unit Gaussian
+
+
+def ranked(sizes: AnyArray, rank: AnyArray) -> AnyArray:
+    """`sort(sizes)[rank]` for sizes that are not negative.
+
+    XLA sorts slowly on a CPU, so there the answer is found bit by bit: such floats are ordered as their bits are.
+    """
+    if namespace(sizes, rank) is np:
+        return np.partition(sizes, rank)[rank]
+    bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(sizes).astype(jnp.float32), jnp.int32)
+
+    def settle(index: int, known: jax.Array) -> jax.Array:
+        trial = known | jnp.int32(2**30) >> jnp.int32(index)
+        return jnp.where(jnp.sum(bits < trial) <= rank, trial, known)
+
+    return sizes[jnp.argmax(bits == jax.lax.fori_loop(0, 31, settle, jnp.int32(0)))]
 
 
 def noise_level(
@@ -37,9 +57,8 @@ def noise_level(
             if strict or row == column == 1:
                 usable = usable & ~is_white(values) & ~is_black(values)
             response = response + down * across * values
-    ranked = xp.sort(xp.where(usable, xp.abs(response), xp.inf).ravel())
-    count = xp.sum(usable)
-    median = xp.where(count > 0, ranked[count // 2], 0)
+    sizes, count = xp.where(usable, xp.abs(response), xp.inf).ravel(), xp.sum(usable)
+    median = xp.where(count > 0, ranked(sizes, count // 2), 0)
     return xp.maximum(median / (6 * GAUSSIAN_MAD), QUIETEST).astype(xp.float32)  # 6 is the filter's norm
 
 

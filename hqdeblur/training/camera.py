@@ -58,17 +58,19 @@ def _tone(light: np.ndarray, gamma: float, shoulder: bool) -> np.ndarray:
     return np.where(values > 0.7, 0.7 + 0.3 * np.tanh((values - 0.7) / 0.3), values) if shoulder else values
 
 
-def shoot(rng: np.random.Generator, photographs: Sequence[np.ndarray], side: int, span: float) -> Shot:
+def shoot(
+    rng: np.random.Generator, photographs: Sequence[np.ndarray], side: int, span: float, nights: float = 0.4
+) -> Shot:
     """A random `side`-pixel photograph of one of the 8-bit colour `photographs`, blurred over `span` pixels (0: sharp).
 
-    Two in five are night scenes with lamps. Half are blurred in linear light and then gamma-encoded, and in a quarter
+    The share `nights` have lamps at night. Half are blurred in linear light and then gamma-encoded, and in a quarter
     the kernel changes across the frame. Half have a soft lens, which belongs to the scene and not to the kernel.
     """
     soft = rng.random() < 0.5
     kernel = scenes.any_blur(rng, span, 0.55 if soft else 0.9) if span else kernels.delta()
     gamma = 1.0 if rng.random() < 0.5 else rng.uniform(1.4, 2.3)
     light = _view(rng, photographs, side + len(kernel) - 1)
-    if rng.random() < 0.4:
+    if rng.random() < nights:
         highlights = log_uniform(rng, 0.5, 20) * np.clip((light - rng.uniform(0.8, 0.95)) / 0.1, 0, 1) ** 2
         light = (light ** rng.uniform(1, 2) * log_uniform(rng, 0.25, 1.3)) ** gamma + highlights * (rng.random() < 0.6)
         light += scenes.lamps(rng, light.shape) * (rng.random() < 0.75)

@@ -18,8 +18,9 @@ from hqdeblur.training.estimator import kernel_errors, scaled_otf
 from hqdeblur.training.networks import Report
 from hqdeblur.weights import shipped
 
-MOST_LEVELS, MOST_CANDIDATES, FEATURES, HIDDEN = 3, 9, 42, 24
-STEPS, DECAY = 800, 0.008  # the weights' decay was chosen by cross-validation
+MOST_LEVELS, MOST_CANDIDATES, FEATURES, HIDDEN = 3, 9, 45, 24
+STEPS, DECAY = 800, 0.005  # the weights' decay was chosen by cross-validation
+NIGHTS = 0.6  # more than the estimator sees: candidates disagree most among lamps
 MERITS = (-4.0, 8.0)  # past these, only the sign matters
 
 _errors = jax.jit(kernel_errors)
@@ -37,7 +38,7 @@ def contest_table(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -
     kind = rng.random()
     span = 0 if kind < 0.1 else rng.uniform(2.5, 12) if kind < 0.3 else rng.uniform(12, 40)
     enlarged = rng.choice([1, 1, 1.5, 2]) if span > 12 else 1
-    shot = shoot(rng, photographs, int(enlarged * rng.integers(200, 340)), enlarged * span)
+    shot = shoot(rng, photographs, int(enlarged * rng.integers(200, 340)), enlarged * span, NIGHTS)
     pyramid = levels.pyramid(levels.finest_level(shot.blurred))
     judged = {}
 
