@@ -21,10 +21,10 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 Box: TypeAlias = tuple[slice, ...]
 
 TILE = 1088  # the tiles on a device hold no more pixels than a square of this side: about 0.5 GB for `learned`
-WHOLE, PAIR = 0.9, 0.65  # the shares of that up to which an image stays whole, and which two tiles at once may fill
+WHOLE = 0.9  # the share of that up to which an image stays whole
 ALONE = 0.8  # one tile takes this share of the time of two at once
-SLACK = 11  # a cut spoils the answer for this many pixels less than a long kernel's side
-FADE = 32  # pixels over which one tile gives way to the next
+SHORT = 21  # pixels: up to this side of a kernel, a cut spoils the answer only within its radius
+FADE = 16  # pixels over which one tile gives way to the next
 
 
 class Span(NamedTuple):
@@ -35,8 +35,8 @@ class Span(NamedTuple):
 
 
 def halo(kernel_side: int) -> int:
-    """How far from a cut a tile's answer has half its weight: a kernel's radius suffices only for short ones."""
-    return FADE // 2 + max(kernel_side // 2, kernel_side - SLACK) + 1
+    """How far from a cut a tile's answer has half its weight. A long kernel needs more than its own side."""
+    return FADE // 2 + min(kernel_side // 2 + max(kernel_side - SHORT, 0), kernel_side + FADE) + 1
 
 
 def _reach(length: int, wanted: slice, kernel_side: int) -> tuple[int, int]:
@@ -55,7 +55,7 @@ def _counts(length: int, wanted: slice, kernel_side: int) -> dict[int, int]:
 
 def at_once(shape: tuple[int, ...]) -> int:
     """How many tiles of this shape a device takes on. One alone leaves a second core idle much of the time."""
-    return 2 if 2 * math.prod(shape) <= PAIR * TILE**2 else 1
+    return 2 if 2 * math.prod(shape) <= TILE**2 else 1
 
 
 def _sides(length: int, wanted: slice, kernel_side: int, stride: float) -> dict[int, int]:

@@ -21,7 +21,7 @@ def test_weights_sum_to_one_and_keep_clear_of_cuts(seed):
     start, stop = sorted(rng.choice(length + 1, 2, replace=False)) if seed % 2 else (0, length)
     canvas = tiling.tile_shape((length, 900), np.s_[start:stop, 0:900], (side, side))[0]
     spans = tiling.split(length, slice(start, stop), side, canvas)
-    total, clear = np.zeros(length), max(side // 2, side - 11)
+    total, clear = np.zeros(length), side if side > 41 else side // 2
     for span in spans:
         assert len(span.weight) + side <= canvas
         total[span.read] += span.weight

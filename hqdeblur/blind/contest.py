@@ -75,8 +75,8 @@ def _challenger(candidates: list[Candidate], merits: np.ndarray) -> Candidate | 
 
 def compete(
     fit: descent.LevelFit, pyramid: levels.Pyramid, bound: float, rate: Rating, tick: Callable[[], None]
-) -> tuple[list[Candidate], np.ndarray]:
-    """The candidates at the level where one wins, and the merits that `rate` gives them there.
+) -> list[tuple[list[Candidate], np.ndarray]]:
+    """Each round of candidates that was judged, with the merits that `rate` gave them. The last holds the winner.
 
     Two or three come from the variational `fit`, two from edges, and two from light streaks, if there are any. If
     one of the last four does well, `fit` refines it, and the results compete too.
@@ -90,6 +90,7 @@ def compete(
         thread.map(pyramid, levels.scales(bound))  # fills its cache while streaks are looked for
         entrants = _entrants(fit, pyramid(1), bound)
     candidates: list[Candidate] = []
+    rounds = []
     for scale, joining in entrants.items():
         level = pyramid(scale)
         candidates = advance(level, _distinct(sorted(candidates + joining, key=lambda each: (each.source, each.scene))))
@@ -97,12 +98,13 @@ def compete(
         spans = np.array([descent.span(candidate) for candidate in candidates])
         if scale == 1 or spans.max() >= JUDGED_SPAN:
             merits = rate(level, candidates)
+            rounds.append((candidates, merits))
             if scale == 1 or spans[merits.argmax()] >= WINNING_SPAN:
                 break
             hopeful = (merits > merits.max() - CLOSE) & (spans * levels.STEP < judge.FRAME)
             candidates = list(itertools.compress(candidates, hopeful | (spans < JUDGED_SPAN)))
     if challenger := _challenger(candidates, merits):
         refined = challenger._replace(source=Source.REFINED, fit=fit)
-        candidates += advance(level, [refined._replace(scene=levels.PLAIN), refined])
-        merits = rate(level, candidates)
-    return candidates, merits
+        candidates = candidates + advance(level, [refined._replace(scene=levels.PLAIN), refined])
+        rounds.append((candidates, rate(level, candidates)))
+    return rounds

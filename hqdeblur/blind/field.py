@@ -39,8 +39,8 @@ def uniform(kernel: Any, status: Status | None = None) -> Field:
 def find(image: np.ndarray, ignored: np.ndarray | None, gain: float, size: int | None, progress: Progress) -> Field:
     """The field of a checked photograph, whose blur is no longer than `size`."""
     region = estimate.look_at(image, ignored, gain)
-    kernel, status = estimate.estimate(region, size, "learned", progress)
-    found = roll.find_motion(frame_of(image, ignored, gain, region), kernel, size, progress)
+    kernel, status, hint = estimate.estimate(region, size, "learned", progress)
+    found = roll.find_motion(frame_of(image, ignored, gain, region), kernel if hint is None else hint, size, progress)
     if found is None:
         return uniform(kernel, status)
     kernel_at, longest = functools.partial(motion.kernel_at, found), motion.longest(found, image.shape, 0.99)

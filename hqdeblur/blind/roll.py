@@ -35,6 +35,7 @@ LEAST_VARIATION = 0.02  # the share of the windows' kernels' energy that must va
 LEAST_ADVANTAGE, HOPEFUL = 3.0, 1.8  # ... and how many times better than one kernel the motion must explain them
 SEEN, RESOLVED = 8, 16  # pixels of blur on a level, from which its variation and its advantage can end the search
 LEAST_LEAD = 0.05  # on generated photographs, `lead` is at most 0.047 for shallow focus and at least 0.054 for roll
+CHECKED_SPAN = 20  # pixels: a longer blur is checked on a coarser level, since its ripples are too fine
 CHECKED, CHECK_CANVAS = 128, 160  # the sides of the windows on which that is measured, and of their canvas
 
 
@@ -104,9 +105,10 @@ def lead(frame: Frame, found: Motion) -> float:
 
     Shallow focus can pass for a roll, but it blurs towards the centre as much as around it.
     """
-    fits = []
-    for window, place in spread(frame, found.scale, CHECKED):
-        rivals = [motion.kernel_at(found, each, found.scale) for each in (place, motion.quarter_turn(place))]
+    span, fits = motion.longest(found, frame.reduced(1).grey.shape, 0.94), []
+    scale = min(found.scale, levels.scales_from(CHECKED_SPAN / span)[0])
+    for window, place in spread(frame, scale, CHECKED):
+        rivals = [motion.kernel_at(found, each, scale) for each in (place, motion.quarter_turn(place))]
         fits.append(trial.ripples(levels.on_canvas(window, (CHECK_CANVAS,) * 2), rivals)[:, 1])
     rolled, zoomed = np.mean(fits, 0)
     return float(rolled - zoomed)
