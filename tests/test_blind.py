@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import hqdeblur
 from hqdeblur import Status, deblur, estimate_kernel, kernels
-from hqdeblur.blind import edges, estimate, levels, streaks
+from hqdeblur.blind import contest, edges, estimate, levels, streaks
 from hqdeblur.blind.descent import Candidate, Source, advance
 from hqdeblur.blind.forms import likeness, without_lens
 from hqdeblur.metrics import aligned_psnr
@@ -150,6 +150,19 @@ def test_the_judge_trusts_the_true_kernel_and_ranks_it_above_a_turned_or_a_stray
     candidates = [Candidate(Source.VARIATIONAL, None, levels.PLAIN, kernel, 1.0, kernel) for kernel in blurs]
     true, *wrong = estimate.rate(levels.finest_level(BLURRED), candidates)
     assert true > max(estimate.LEAST_MERIT, *wrong) + 1
+
+
+@pytest.mark.parametrize(("merit", "hinted"), [(0.5, True), (-0.5, False)])
+def test_a_doubtful_kernel_is_never_used_but_is_kept_as_a_hint_if_it_beats_a_delta(merit, hinted, monkeypatch):
+    def candidate(kernel, scale):
+        return Candidate(Source.VARIATIONAL, None, levels.PLAIN, kernel, scale)
+
+    early = [candidate(levels.zoom(KERNEL, 0.5, 11), 0.5)], np.array([merit])
+    last = [candidate(kernels.delta(), 1.0)], np.array([estimate.LEAST_MERIT])
+    monkeypatch.setattr(contest, "compete", lambda *_: [early, last])
+    kernel, status, hint = estimate.estimate(estimate.look_at(BLURRED, None, 1.0), None, "learned", lambda *_: None)
+    assert (kernel.tolist(), status) == ([[1]], Status.NO_BLUR)
+    assert likeness(hint, KERNEL) > 0.85 if hinted else hint is None
 
 
 def test_only_a_thick_kernel_is_thinned():

@@ -23,10 +23,7 @@ from hqdeblur.core import operators as op
 from hqdeblur.tiling import Progress
 
 SMALLEST = 320  # pixels a side: a smaller frame has no room for windows that differ
-FIRST_SIDE, FIRST_SPAN = (
-    168,
-    13.5,
-)  # about the most that the frame's shorter side, and the blur, measure on the first level
+FIRST_SIDE, FIRST_SPAN = 168, 13.5  # on the first level, the frame's shorter side or else the blur is about this long
 LEAST_SIDE = 100  # the least that this side may measure there
 # (canvas side, kernel side, window side, angles)
 GRIDS = ((160, 31, 112, 21), (288, 63, 208, 41))
@@ -35,8 +32,8 @@ LEAST_VARIATION = 0.02  # the share of the windows' kernels' energy that must va
 LEAST_ADVANTAGE, HOPEFUL = 3.0, 1.8  # ... and how many times better than one kernel the motion must explain them
 SEEN, RESOLVED = 8, 16  # pixels of blur on a level, from which its variation and its advantage can end the search
 LEAST_LEAD = 0.05  # on generated photographs, `lead` is at most 0.047 for shallow focus and at least 0.054 for roll
-CHECKED_SPAN = 20  # pixels: a longer blur is checked on a coarser level, since its ripples are too fine
 CHECKED, CHECK_CANVAS = 128, 160  # the sides of the windows on which that is measured, and of their canvas
+CHECKED_SPAN = 20  # pixels: a longer blur is checked on a coarser level, since its ripples are too fine
 
 
 class Stage(NamedTuple):
