@@ -159,7 +159,8 @@ def deblur(
     if kernel is not None:
         blur = field.uniform(kernel)
     elif region is not None:
-        blur = field.uniform(*_estimate(image, kernel_size, "learned", region, ignored, gain, progress)[:2])
+        found = _estimate(image, kernel_size, "learned", region, ignored, gain, progress)
+        blur = field.uniform(found.kernel, found.status)
     else:
         size = None if kernel_size is None else checks.check_kernel_size(kernel_size, image.shape)
         blur = field.find(image, ignored, gain, size, progress)

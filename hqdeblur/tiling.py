@@ -22,6 +22,7 @@ Box: TypeAlias = tuple[slice, ...]
 
 TILE = 1088  # the tiles on a device hold no more pixels than a square of this side: about 0.5 GB for `learned`
 WHOLE = 0.9  # the share of that up to which an image stays whole
+LARGE, LEFT = 16e6, 0.65  # an image of more pixels than this leaves only this share for two tiles at once
 ALONE = 0.8  # one tile takes this share of the time of two at once
 SHORT = 21  # pixels: up to this side of a kernel, a cut spoils the answer only within its radius
 FADE = 16  # pixels over which one tile gives way to the next
@@ -53,9 +54,10 @@ def _counts(length: int, wanted: slice, kernel_side: int) -> dict[int, int]:
     return {side: math.ceil((stop - start - overlap) / (side - border - overlap)) for side in sides} | {whole: 1}
 
 
-def at_once(shape: tuple[int, ...]) -> int:
+def at_once(shape: tuple[int, ...], image_shape: tuple[int, ...]) -> int:
     """How many tiles of this shape a device takes on. One alone leaves a second core idle much of the time."""
-    return 2 if 2 * math.prod(shape) <= TILE**2 else 1
+    share = LEFT if math.prod(image_shape[:2]) > LARGE else 1
+    return 2 if 2 * math.prod(shape) <= share * TILE**2 else 1
 
 
 def _sides(length: int, wanted: slice, kernel_side: int, stride: float) -> dict[int, int]:
@@ -78,7 +80,7 @@ def tile_shape(
 
     def cost(shape: tuple[int, int]) -> float:
         count = rows[shape[0]] * columns[shape[1]]
-        pairs = count // 2 if at_once(shape) == 2 else 0
+        pairs = count // 2 if at_once(shape, image_shape) == 2 else 0
         return math.prod(shape) * (pairs + ALONE * (count - 2 * pairs))
 
     return min((shape for shape in itertools.product(rows, columns) if math.prod(shape) <= most), key=cost)
@@ -169,7 +171,7 @@ def solve_tiled(
     latent = np.zeros((*size, math.prod(image_shape[2:])), np.float32).transpose(2, 0, 1)  # in the user's order
     total = Solution(latent, np.zeros(size, np.float32))
     progress("deblurring", 0, len(tiles))
-    threads = ThreadPoolExecutor(at_once(shape))  # the devices work on while this thread blends what is finished
+    threads = ThreadPoolExecutor(at_once(shape, image_shape))  # the devices work on while this thread blends
     try:
         for index, (batch, finished) in enumerate(zip(batches, threads.map(run, batches))):
             for spans, *answer in zip(batch, *finished):

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import hqdeblur
 from hqdeblur import Status, deblur, estimate_kernel, kernels
-from hqdeblur.blind import contest, edges, estimate, levels, streaks
+from hqdeblur.blind import contest, descent, edges, estimate, levels, streaks
 from hqdeblur.blind.descent import Candidate, Source, advance
 from hqdeblur.blind.forms import likeness, without_lens
 from hqdeblur.metrics import aligned_psnr
@@ -97,7 +97,7 @@ def test_an_image_with_nothing_observed_has_no_kernel():
 def test_the_finisher_keeps_a_soft_lens_from_being_oversharpened(monkeypatch):
     blurred, sharp = photograph(ndimage.gaussian_filter(scene(170), 0.7), KERNEL, 0.003)
     finished = deblur(blurred).image
-    monkeypatch.setattr(estimate, "shipped", lambda name: shipped(name.replace("finisher", "estimator")))
+    monkeypatch.setattr(descent, "shipped", lambda name: shipped(name.replace("finisher", "estimator")))
     assert aligned_psnr(finished, sharp) > aligned_psnr(deblur(blurred).image, sharp) + 0.5
 
 

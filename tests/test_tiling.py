@@ -92,4 +92,4 @@ assert abs(np.asarray(result)[2] - deblur(batch[2], kernel, method="tv-l2").imag
 @pytest.mark.parametrize("shape", [(200, 200), (900, 1200), (4000, 6000), (160, 30000)])
 def test_the_tiles_that_run_together_stay_within_the_limit(shape, kernel):
     canvas = tiling.tile_shape(shape, tuple(slice(0, side) for side in shape), (kernel, kernel))
-    assert np.prod(canvas) * tiling.at_once(canvas) <= tiling.TILE**2
+    assert np.prod(canvas) * tiling.at_once(canvas, shape) <= tiling.TILE**2

@@ -16,7 +16,7 @@ GAUSSIAN_MAD = 0.6745  # the median of |x| for a unit Gaussian
 def ranked(sizes: AnyArray, rank: AnyArray) -> AnyArray:
     """`sort(sizes)[rank]` for sizes that are not negative.
 
-    XLA sorts slowly on a CPU, so there the answer is found bit by bit: such floats are ordered as their bits are.
+    XLA sorts slowly on a CPU, so JAX finds the answer bit by bit: such floats are ordered as their bits are.
     """
     if namespace(sizes, rank) is np:
         return np.partition(sizes, rank)[rank]
