@@ -80,6 +80,14 @@ def test_a_slight_roll_in_a_large_frame_is_found_and_measured_at_full_resolution
         assert likeness(motion.kernel_at(found, corner), motion.kernel_at(slight, corner)) > 0.93
 
 
+@pytest.mark.parametrize(("growth", "kept"), [(1.1, True), (2.2, False)])
+def test_a_blur_that_runs_away_on_the_finer_levels_is_given_up(growth, kept, monkeypatch):
+    first = MOTION._replace(shifts=MOTION.shifts / growth, angles=MOTION.angles / growth)
+    monkeypatch.setattr(roll, "stages", lambda *_: [roll.Stage(each, 0.2, 0.02) for each in (first, MOTION)])
+    monkeypatch.setattr(roll, "lead", lambda *_: 1)
+    assert (find(SHARP, kernels.delta()) is not None) == kept
+
+
 def test_plain_shake_is_not_taken_for_roll():
     assert find(photograph(SHARP, shake(12), 0.005)[0], shake(12)) is None
 

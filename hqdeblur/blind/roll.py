@@ -31,6 +31,7 @@ FLATTENING = 0.6  # each level starts from the dwell to this power, since small 
 LEAST_VARIATION = 0.02  # the share of the windows' kernels' energy that must vary over the frame ...
 LEAST_ADVANTAGE, HOPEFUL = 3.0, 1.8  # ... and how many times better than one kernel the motion must explain them
 SEEN, RESOLVED = 8, 16  # pixels of blur on a level, from which its variation and its advantage can end the search
+RUNAWAY = 1.6  # a blur that ends this many times longer than on the first level has caught on the scene's own lines
 LEAST_LEAD = 0.05  # on generated photographs, `lead` is at most 0.047 for shallow focus and at least 0.054 for roll
 CHECKED, CHECK_CANVAS = 128, 160  # the sides of the windows on which that is measured, and of their canvas
 CHECKED_SPAN = 20  # pixels: a longer blur is checked on a coarser level, since its ripples are too fine
@@ -111,9 +112,8 @@ def lead(frame: Frame, found: Motion) -> float:
     return float(rolled - zoomed)
 
 
-def _hopeless(stage: Stage, shape: tuple[int, ...]) -> bool:
-    """Whether a level is fine enough to show a roll, and does not."""
-    span = motion.longest(stage.motion, shape, 0.94) * stage.motion.scale
+def _hopeless(stage: Stage, span: float) -> bool:
+    """Whether a level, on which the blur has this `span`, is fine enough to show a roll, and does not."""
     alike, unexplained = stage.uniform < LEAST_VARIATION, stage.uniform < HOPEFUL * stage.rolling
     return (span >= SEEN and alike) or (span >= RESOLVED and unexplained)
 
@@ -127,17 +127,19 @@ def find_motion(frame: Frame, kernel: np.ndarray, size: int | None, progress: Pr
 
     The verdict is reached on the reduced copy. A roll is then followed on to full resolution, as far as it shows.
     """
-    shape, bound, stage = frame.reduced(1).grey.shape, (size or math.inf) / frame.step, None
+    shape, bound, lengths = frame.reduced(1).grey.shape, (size or math.inf) / frame.step, []
     if min(shape) < SMALLEST or size == 1:
         return None
     start = motion.from_density(kernel[None], np.zeros(1), frame.step)
     scales = levels.scales_from(min(FIRST_SIDE / min(shape), FIRST_SPAN / motion.longest(start, shape, 0.94)))
     progress("looking for roll", 0, len(scales))
-    for done, stage in enumerate(stages(frame, scales, start, bound), 1):
-        progress("looking for roll", done, len(scales))
-        if _hopeless(stage, shape):
+    for stage in stages(frame, scales, start, bound):
+        lengths.append(motion.longest(stage.motion, shape, 0.94))
+        progress("looking for roll", len(lengths), len(scales))
+        if _hopeless(stage, lengths[-1] * stage.motion.scale):
             return None
-    if stage is None or not _convincing(stage) or lead(frame, stage.motion) < LEAST_LEAD:
+    steady = lengths and lengths[-1] <= RUNAWAY * lengths[0]
+    if not steady or not _convincing(stage) or lead(frame, stage.motion) < LEAST_LEAD:
         return None
     *_, last = stage, *itertools.takewhile(_convincing, stages(frame, finer_scales(frame), stage.motion, bound))
     return last.motion._replace(scale=last.motion.scale / frame.step)
