@@ -96,6 +96,7 @@ def test_plain_shake_is_not_taken_for_roll():
 def test_shallow_focus_is_not_taken_for_roll(kernel, monkeypatch):
     for guard in ("LEAST_VARIATION", "LEAST_ADVANTAGE", "HOPEFUL"):  # only the photograph's spectrum is left to tell
         monkeypatch.setattr(roll, guard, 0)
+    monkeypatch.setattr(roll, "RUNAWAY", np.inf)
     away = np.clip(np.hypot(*np.ogrid[-175:175, -220:220]) / 80 - 0.7, 0, 1)
     portrait = SHARP + away * (ndimage.convolve(SHARP, kernels.disc(4)) - SHARP)
     assert find(photograph(portrait, kernel, 0.005)[0], kernel) is None

@@ -1,4 +1,4 @@
-"""A dozen windows spread over a photograph of any size, at any scale. Only they are ever read at full resolution."""
+"""A dozen windows spread over a photograph of any size, at any scale. Only they are worked on at full resolution."""
 
 import itertools
 import math
