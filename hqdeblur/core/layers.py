@@ -9,17 +9,21 @@ from jax import Array
 from hqdeblur.core.operators import sum_planes
 
 WIDE = 24  # channels, from which Winograd's convolution pays on a CPU
-# B', 24 G and A' of F(4, 3), in Lavin and Gray 2016
+# B', G and A' of F(6, 3), in the notation of Lavin and Gray 2016: interpolation at 0, the points, and infinity
+_POINTS = (1, -1, 2, -2, 0.5, -0.5)
+_SCALES = (-2 / 9, -2 / 9, 1 / 90, 1 / 90, 32 / 45, 32 / 45)
 _INPUT_ROWS = (
-    (4, 0, -5, 0, 1, 0),
-    (0, -4, -4, 1, 1, 0),
-    (0, 4, -4, -1, 1, 0),
-    (0, -2, -1, 2, 1, 0),
-    (0, 2, -1, -2, 1, 0),
-    (0, 4, 0, -5, 0, 1),
+    (1, 0, -5.25, 0, 5.25, 0, -1, 0),
+    (0, 1, 1, -4.25, -4.25, 1, 1, 0),
+    (0, -1, 1, 4.25, -4.25, -1, 1, 0),
+    (0, 0.5, 0.25, -2.5, -1.25, 2, 1, 0),
+    (0, -0.5, 0.25, 2.5, -1.25, -2, 1, 0),
+    (0, 2, 4, -2.5, -5, 0.5, 1, 0),
+    (0, -2, 4, 2.5, -5, -0.5, 1, 0),
+    (0, -1, 0, 5.25, 0, -5.25, 0, 1),
 )
-_FILTER_ROWS = ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 24))
-_OUTPUT_ROWS = ((1, 1, 1, 1, 1, 0), (0, 1, -1, 2, -2, 0), (0, 1, 1, 4, 4, 0), (0, 1, -1, 8, -8, 1))
+_FILTER_ROWS = ((1, 0, 0), *((s, s * p, s * p * p) for s, p in zip(_SCALES, _POINTS)), (0, 0, 1))
+_OUTPUT_ROWS = tuple((int(i == 0), *(p**i for p in _POINTS), int(i == 5)) for i in range(6))
 
 
 def random_weights(key: Array, inputs: int, outputs: int, gain: float = 1.0) -> Array:
@@ -35,16 +39,16 @@ def _direct(features: Array, filters: Array) -> Array:
     return _conv(features[None], filters, "NHWC", "HWIO", "NHWC")[0]
 
 
-def _combine(matrix: Sequence[Sequence[int]], parts: Sequence[Array]) -> list[Array]:
+def _combine(matrix: Sequence[Sequence[float]], parts: Sequence[Array]) -> list[Array]:
     return [sum_planes([factor * part for factor, part in zip(row, parts) if factor]) for row in matrix]
 
 
 def _winograd(features: Array, filters: Array) -> Array:
-    """`_direct` with half the multiplications: four rows of output come from six convolutions along rows."""
+    """`_direct` with 4/9 of the multiplications: six rows of output come from eight convolutions along rows."""
     height, width, _ = features.shape
-    padded = jnp.pad(features, [(1, 1 + -height % 4), (0, 0), (0, 0)])
-    rows = _combine(_INPUT_ROWS, [padded[start : len(padded) - 5 + start : 4] for start in range(6)])
-    products = [_direct(row, taps[None] / 24) for row, taps in zip(rows, _combine(_FILTER_ROWS, list(filters)))]
+    padded = jnp.pad(features, [(1, 1 + -height % 6), (0, 0), (0, 0)])
+    rows = _combine(_INPUT_ROWS, [padded[start : len(padded) - 7 + start : 6] for start in range(8)])
+    products = [_direct(row, taps[None]) for row, taps in zip(rows, _combine(_FILTER_ROWS, list(filters)))]
     return jnp.stack(_combine(_OUTPUT_ROWS, products), 1).reshape(-1, width, filters.shape[-1])[:height]
 
 

@@ -48,6 +48,11 @@ def sum_planes(stack: AnyArray) -> Array:
     return functools.reduce(jnp.add, list(stack))
 
 
+def mean_plane(planes: AnyArray) -> Array:
+    """The mean of the channels, by `sum_planes`."""
+    return sum_planes(planes / len(planes))
+
+
 def gradient(image: AnyArray) -> Array:
     """D x: forward differences down and across, stacked on a new first axis."""
     return jnp.stack([jnp.roll(image, -1, axis) - image for axis in (-2, -1)])

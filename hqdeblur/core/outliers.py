@@ -6,7 +6,7 @@ from jax import Array
 
 from hqdeblur.core.arrays import AnyArray, is_black, is_white
 from hqdeblur.core.canvas import Canvas
-from hqdeblur.core.operators import convolve, median_filter
+from hqdeblur.core.operators import convolve, mean_plane, median_filter
 
 INLIER_PRIOR = 0.9  # Cho et al. 2011
 SIGMA = 5 / 255  # the same; it covers errors of the kernel as well as noise
@@ -31,7 +31,7 @@ def inlier_probability(
 
 def inliers_of(blurred: AnyArray, reblurred: AnyArray, mask: AnyArray, noise: AnyArray) -> Array:
     """The (H, W) trust map for a method that is robust to outliers but keeps no weights of its own."""
-    return mask * inlier_probability(blurred, jnp.maximum(reblurred, 0), jnp.hypot(noise, SIGMA)).mean(0)
+    return mask * mean_plane(inlier_probability(blurred, jnp.maximum(reblurred, 0), jnp.hypot(noise, SIGMA)))
 
 
 def total_noise(canvas: Canvas) -> Array:

@@ -54,4 +54,4 @@ def unet(weights: dict[str, Array], planes: Array, memory: Array, code: Array) -
     medium = block("decode1", medium + unfold(mix(coarse, weights["up1"])))
     fine = block("decode0", fine + unfold(mix(medium, weights["up0"])))
     maps = unfold(conv(fine, weights["leave"]) + weights["leave_bias"].astype(dtype))
-    return maps.transpose(2, 0, 1).astype(jnp.float32), 8 * jnp.tanh(fine / 8)
+    return stored(maps.transpose(2, 0, 1).astype(jnp.float32)), 8 * jnp.tanh(fine / 8)

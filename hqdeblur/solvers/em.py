@@ -100,4 +100,4 @@ def solve(params: EMParams, canvas: Canvas) -> Solution:
         return m_step(canvas, latent, inliers, weights), None
 
     latent = jax.lax.scan(round_, first_guess(canvas.blurred, canvas.mask), 0.7 ** jnp.arange(ROUNDS))[0]
-    return Solution(latent, e_step(params, canvas, latent, 0.1).mean(0))
+    return Solution(latent, op.mean_plane(e_step(params, canvas, latent, 0.1)))

@@ -18,7 +18,7 @@ from hqdeblur.core.arrays import is_above_white, is_black, is_white
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
 from hqdeblur.core.layers import log_rms, random_weights, squash
 from hqdeblur.core.noise import noise_level
-from hqdeblur.core.operators import convolve, neighbours, power
+from hqdeblur.core.operators import convolve, mean_plane, power, shifts
 from hqdeblur.core.outliers import clipped_residual
 from hqdeblur.core.unet import empty_memory, init_unet, unet
 
@@ -134,7 +134,7 @@ def stage(params: LearnedParams, canvas: Canvas, grey: Array, state: State, embe
     bold, cautious, fit = corrections(jnp.asarray(canvas.otf), residual, inliers, damping, jnp.exp(2.5 + knobs.caution))
 
     shown = tone(state.latent)
-    detail = shown - sum(neighbours(sum(neighbours(shown, -1)), -2)) / 9
+    detail = shown - sum(shifts(shown).values()) / 9
     unit = 0.04 * jnp.exp(knobs.correction_unit)
     features = [
         2 * shown - 1 + 8 * detail,
@@ -142,19 +142,19 @@ def stage(params: LearnedParams, canvas: Canvas, grey: Array, state: State, embe
         squash(2 * cautious / unit),
         squash(residual / ((sigma + 0.01) * jnp.exp(knobs.residual_unit))),
         1 - inliers,
-        canvas.mask * (1 + is_white(canvas.blurred).mean(0, keepdims=True)),
+        canvas.mask * (1 + mean_plane(is_white(canvas.blurred)))[None],
     ]
     maps, memory = unet(params.network, jnp.concatenate(features), state.memory, code)
 
     own, gates = maps[:3] * 0.03 * jnp.exp(knobs.own_unit), jnp.tanh(maps[3:6])
-    own = grey * own.mean(0) + (1 - grey) * own[: len(bold)]
+    own = grey * mean_plane(own) + (1 - grey) * own[: len(bold)]
     latent = state.latent + own + (0.4 + gates[0]) * bold + (0.4 + gates[1]) * cautious
     growth = jnp.where(is_above_white(canvas.blurred), 0, 0.5 * gates[2])  # lights grow fast, unless they were measured
     latent = jnp.clip(latent + growth * jax.nn.relu(latent - 0.85), -0.5, BRIGHTEST * jnp.maximum(canvas.blurred, 1))
 
     sizes = [log_rms(values, inliers) / 1.5 + 3 for values in (residual, residual - fit, cautious)]
     summary = jnp.stack([*sizes, 5 * (1 - inliers.mean() / (canvas.mask.mean() + 1e-9))])
-    return State(latent, inliers.mean(0), maps[6], 3 * jnp.tanh(maps[7] / 3), memory, summary)
+    return State(latent, mean_plane(inliers), maps[6], 3 * jnp.tanh(maps[7] / 3), memory, summary)
 
 
 def run_stages(

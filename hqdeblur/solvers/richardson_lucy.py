@@ -88,4 +88,4 @@ def solve_whyte(params: RLParams, canvas: Canvas) -> Solution:
 
     latent = iterate(params, canvas, factor)
     linear = jax.nn.sigmoid(SHARPNESS * (white - params.background - op.convolve(latent, canvas.otf)))
-    return Solution(latent, canvas.mask * linear.mean(0))
+    return Solution(latent, canvas.mask * op.mean_plane(linear))
