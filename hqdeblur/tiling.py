@@ -20,9 +20,11 @@ from hqdeblur.core.canvas import GUARD, LADDER, Canvas, Solution, Solver, ladder
 Progress: TypeAlias = Callable[[str, int, int], None]
 Box: TypeAlias = tuple[slice, ...]
 
-TILE = 1088  # the tiles on a device hold no more pixels than a square of this side: about 0.5 GB for `learned`
-WHOLE = 0.9  # the share of that up to which an image stays whole
-LARGE, LEFT = 16e6, 0.65  # an image of more pixels than this leaves only this share for two tiles at once
+TILE = 1088  # a tile may always be as large as a square of this side: about 0.5 GB for `learned`
+LONG = 32  # pixels: a longer kernel loses more at each cut, and gets larger tiles in proportion
+MOST, LEAST = 2.2, 0.65  # such squares that the tiles on a device may hold together ...
+CROWDING = 15.5e6  # ... less one for so many pixels of the image itself. This keeps 24 megapixels under 2 GB.
+WHOLE = 0.9  # the share of the largest tile up to which an image stays whole
 ALONE = 0.8  # one tile takes this share of the time of two at once
 SHORT = 21  # pixels: up to this side of a kernel, a cut spoils the answer only within its radius
 FADE = 16  # pixels over which one tile gives way to the next
@@ -54,10 +56,15 @@ def _counts(length: int, wanted: slice, kernel_side: int) -> dict[int, int]:
     return {side: math.ceil((stop - start - overlap) / (side - border - overlap)) for side in sides} | {whole: 1}
 
 
-def at_once(shape: tuple[int, ...], image_shape: tuple[int, ...]) -> int:
+def room(image_shape: tuple[int, ...], kernel_shape: tuple[int, ...]) -> float:
+    """How many pixels the tiles on a device may hold together."""
+    spare = max(MOST - math.prod(image_shape[:2]) / CROWDING, LEAST)
+    return TILE**2 * min(max(*kernel_shape, LONG) ** 2 / LONG**2, spare)
+
+
+def at_once(shape: tuple[int, ...], pixels: float) -> int:
     """How many tiles of this shape a device takes on. One alone leaves a second core idle much of the time."""
-    share = LEFT if math.prod(image_shape[:2]) > LARGE else 1
-    return 2 if 2 * math.prod(shape) <= share * TILE**2 else 1
+    return 2 if 2 * math.prod(shape) <= pixels else 1
 
 
 def _sides(length: int, wanted: slice, kernel_side: int, stride: float) -> dict[int, int]:
@@ -72,15 +79,16 @@ def _sides(length: int, wanted: slice, kernel_side: int, stride: float) -> dict[
 def tile_shape(
     image_shape: tuple[int, ...], wanted: Box, kernel_shape: tuple[int, ...], stride: float = math.inf
 ) -> tuple[int, ...]:
-    """The canvas with which the work ends soonest, of those that `TILE` and `stride` allow, or else the smallest."""
+    """The canvas with which the work ends soonest, of those that `room` and `stride` allow, or else the smallest."""
     rows, columns = (_sides(*axis, stride) for axis in zip(image_shape, wanted, kernel_shape))
-    if max(rows) * max(columns) <= WHOLE * TILE**2:  # cutting costs a little quality
+    pixels = room(image_shape, kernel_shape)
+    if max(rows) * max(columns) <= WHOLE * max(pixels, TILE**2):  # cutting costs a little quality
         return max(rows), max(columns)
-    most = max(TILE**2, min(rows) * min(columns))
+    most = max(pixels, TILE**2, min(rows) * min(columns))
 
     def cost(shape: tuple[int, int]) -> float:
         count = rows[shape[0]] * columns[shape[1]]
-        pairs = count // 2 if at_once(shape, image_shape) == 2 else 0
+        pairs = count // 2 if at_once(shape, pixels) == 2 else 0
         return math.prod(shape) * (pairs + ALONE * (count - 2 * pairs))
 
     return min((shape for shape in itertools.product(rows, columns) if math.prod(shape) <= most), key=cost)
@@ -171,7 +179,9 @@ def solve_tiled(
     latent = np.zeros((*size, math.prod(image_shape[2:])), np.float32).transpose(2, 0, 1)  # in the user's order
     total = Solution(latent, np.zeros(size, np.float32))
     progress("deblurring", 0, len(tiles))
-    threads = ThreadPoolExecutor(at_once(shape, image_shape))  # the devices work on while this thread blends
+    threads = ThreadPoolExecutor(
+        at_once(shape, room(image_shape, kernel_shape))
+    )  # the devices work on while this thread blends
     try:
         for index, (batch, finished) in enumerate(zip(batches, threads.map(run, batches))):
             for spans, *answer in zip(batch, *finished):

@@ -5,6 +5,7 @@ NaNs and pixels that the user masks are the same case.
 """
 
 import bisect
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -78,7 +79,7 @@ def observe(image: AnyArray, ignored: AnyArray | None = None) -> tuple[AnyArray,
     """An image as (C, H, W) planes with its ignored and non-finite pixels filled in, and the mask of the others."""
     xp = namespace(image, ignored)
     planes = to_planes(image)
-    seen = xp.isfinite(planes).all(0) & (True if ignored is None else ~ignored)
+    seen = functools.reduce(xp.logical_and, xp.isfinite(planes), True if ignored is None else ~ignored)
     mask = seen.astype(xp.float32)
     if xp is jnp or not seen.all():
         planes = fill_holes(xp.where(seen, planes, 0), mask)
