@@ -8,7 +8,6 @@ import numpy as np
 
 from hqdeblur import checks, kernels, methods, tiling
 from hqdeblur.blind import field
-from hqdeblur.blind.estimate import Estimate, estimate, look_at
 from hqdeblur.core.arrays import AnyArray, from_planes, namespace, to_unit
 from hqdeblur.core.canvas import Solver, make_canvas, observe, placement
 from hqdeblur.core.noise import QUIETEST, noise_level, range_gain
@@ -67,12 +66,12 @@ def _deblur_traced(
     return Restored(jnp.clip(restored, 0, 1 if clip else None), kernel, inliers, level / gain, status)
 
 
-def _estimate(
-    image: np.ndarray, size: Any, method: str, region: Any, ignored: Any, gain: float, progress: tiling.Progress
-) -> Estimate:
+def _find(
+    image: np.ndarray, size: Any, region: Any, ignored: Any, gain: float, progress: tiling.Progress, **options: Any
+) -> field.Field:
     part = checks.check_box("region", region, image)
     size = None if size is None else checks.check_kernel_size(size, image[part].shape)
-    return estimate(look_at(image[part], None if ignored is None else ignored[part], gain), size, method, progress)
+    return field.find(image[part], None if ignored is None else ignored[part], gain, size, progress, **options)
 
 
 def estimate_kernel(
@@ -97,7 +96,8 @@ def estimate_kernel(
         raise ValueError("estimate_kernel cannot run under jit, vmap or grad: use fit_kernel there")
     image = checks.check_image(image)
     ignored = checks.check_mask(mask, image)
-    return _estimate(image, size, method, region, ignored, _checked_gain(image, ignored), _silent).kernel
+    gain = _checked_gain(image, ignored)
+    return _find(image, size, region, ignored, gain, _silent, method=method, may_roll=False).kernel
 
 
 def deblur(
@@ -156,14 +156,10 @@ def deblur(
 
     gain = _checked_gain(image, ignored)
     level = _noise(image, ignored, gain, noise)
-    if kernel is not None:
-        blur = field.uniform(kernel)
-    elif region is not None:
-        found = _estimate(image, kernel_size, "learned", region, ignored, gain, progress)
-        blur = field.uniform(found.kernel, found.status)
+    if kernel is None:
+        blur = _find(image, kernel_size, region, ignored, gain, progress, may_roll=region is None)
     else:
-        size = None if kernel_size is None else checks.check_kernel_size(kernel_size, image.shape)
-        blur = field.find(image, ignored, gain, size, progress)
+        blur = field.uniform(kernel)
     if blur.status & LEFT_ALONE:
         planes, seen = observe(image[box], None if ignored is None else ignored[box])
         unchanged = from_planes(np.clip(planes, 0, 1 if clip else None, out=planes), image.ndim)

@@ -22,6 +22,7 @@ TRAIL_SPAN = 10  # a light's trail joins at the level where it is this long
 SETTLED_SPAN, SAME = 10, 0.97  # kernels this long and this alike are followed as one
 
 Rating: TypeAlias = Callable[[levels.Level, list[Candidate]], np.ndarray]
+Round: TypeAlias = tuple[list[Candidate], np.ndarray]
 
 
 def _by_edges(price: float, scene: int, kernel: np.ndarray, scale: float) -> Candidate:
@@ -75,7 +76,7 @@ def _challenger(candidates: list[Candidate], merits: np.ndarray) -> Candidate | 
 
 def compete(
     fit: descent.LevelFit, pyramid: levels.Pyramid, bound: float, rate: Rating, tick: Callable[[], None]
-) -> list[tuple[list[Candidate], np.ndarray]]:
+) -> list[Round]:
     """Each round of candidates that was judged, with the merits that `rate` gave them. The last holds the winner.
 
     Two or three come from the variational `fit`, two from edges, and two from light streaks, if there are any. If

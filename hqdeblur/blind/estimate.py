@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -50,21 +49,21 @@ def rate(level: levels.Level, candidates: list[Candidate]) -> np.ndarray:
     return np.where(idle, LEAST_MERIT, judge.merit(shipped("judge"), features))
 
 
-def choose(pyramid: levels.Pyramid, bound: float, tick: Callable[[], None]) -> tuple[Candidate | None, Status]:
-    """The default estimator's best candidate, and the verdict on it.
-
-    If the verdict is `NO_BLUR`, it is the longest of any round that was predicted to beat a delta, if one was.
-    """
-    rounds = contest.compete(descent.learned_fit(shipped("estimator")), pyramid, bound, rate, tick)
-    candidates, merits = rounds[-1]
+def verdict(candidates: list[Candidate], merits: np.ndarray) -> tuple[Candidate, Status]:
+    """The best candidate of the last round that would change anything, and whether to use it."""
     idle = merits == LEAST_MERIT
     best = candidates[int(np.where(idle, -np.inf, merits).argmax())]
     if merits.max() > LEAST_MERIT:
         return best, Status(0)
-    if not any(each.source == Source.VARIATIONAL for each in itertools.compress(candidates, idle)):
-        return best, Status.UNTRUSTED_KERNEL
+    sharp = any(each.source == Source.VARIATIONAL for each in itertools.compress(candidates, idle))
+    return best, Status.NO_BLUR if sharp else Status.UNTRUSTED_KERNEL
+
+
+def _hint(rounds: list[contest.Round], bound: float) -> np.ndarray | None:
+    """The longest kernel of any round that was predicted to beat a delta, at full resolution."""
     doubtful = [each for round_ in rounds for each, merit in zip(*round_) if 0 < merit != LEAST_MERIT]
-    return max(doubtful, key=lambda each: descent.span(each) / each.scale, default=None), Status.NO_BLUR
+    longest = max(doubtful, key=lambda each: descent.span(each) / each.scale, default=None)
+    return None if longest is None else levels.zoom(longest.kernel, 1 / longest.scale, int(bound) | 1)
 
 
 def estimate(pyramid: levels.Pyramid, size: int | None, method: str, progress: Progress) -> Estimate:
@@ -82,17 +81,15 @@ def estimate(pyramid: levels.Pyramid, size: int | None, method: str, progress: P
         progress("finding the blur", next(ticks), len(scales) + 1)
 
     tick()
-    best: Candidate | None
     if method == "fergus":
         fit = descent.fergus_fit(fergus.PRIORS)
         first = Candidate(Source.VARIATIONAL, fit, levels.PLAIN, levels.first_kernel(), scales[0])
         best, status = descent.advance(pyramid(scales[0]), first, bound), Status(0)
     else:
-        best, status = choose(pyramid, bound, tick)
-    if best is None:
-        return Estimate(delta, status)
-    if status & Status.NO_BLUR:
-        return Estimate(delta, status, levels.zoom(best.kernel, 1 / best.scale, int(bound) | 1))
+        rounds = contest.compete(descent.learned_fit(shipped("estimator")), pyramid, bound, rate, tick)
+        best, status = verdict(*rounds[-1])
+        if status & Status.NO_BLUR:
+            return Estimate(delta, status, _hint(rounds, bound))
     thick, finer = best.source in (Source.EDGES, Source.TRAIL), scales[scales.index(best.scale) + 1 :]
     if method == "learned" and not thick:  # the finisher gets its pass even if the contest went to the last level
         best, finer = best._replace(fit=descent.finishing_fit), finer or [1.0]

@@ -36,10 +36,20 @@ def uniform(kernel: Any, status: Status | None = None) -> Field:
     return Field(kernel, status or Status(0), lambda place: kernel, kernel.shape, math.inf)
 
 
-def find(image: np.ndarray, ignored: np.ndarray | None, gain: float, size: int | None, progress: Progress) -> Field:
+def find(
+    image: np.ndarray,
+    ignored: np.ndarray | None,
+    gain: float,
+    size: int | None,
+    progress: Progress,
+    method: str = "learned",
+    may_roll: bool = True,
+) -> Field:
     """The field of a checked photograph, whose blur is no longer than `size`."""
     region = estimate.look_at(image, ignored, gain)
-    kernel, status, hint = estimate.estimate(region, size, "learned", progress)
+    kernel, status, hint = estimate.estimate(region, size, method, progress)
+    if not may_roll or size == 1:
+        return uniform(kernel, status)
     found = roll.find_motion(frame_of(image, ignored, gain, region), kernel if hint is None else hint, size, progress)
     if found is None:
         return uniform(kernel, status)

@@ -83,9 +83,9 @@ def fit_level(frame: Frame, scale: float, scene: int, start: Motion, size: int) 
     return Stage(motion.from_density(density, angles, scale), *motion.misfits(tomography, local, fitted))
 
 
-def stages(frame: Frame, scales: list[float], start: Motion, bound: float) -> Iterator[Stage]:
+def stages(frame: Frame, scales: list[float], scene: int, start: Motion, bound: float) -> Iterator[Stage]:
     """One level after another, from coarse to fine, while the kernels have room."""
-    shape, scene = frame.reduced(1).grey.shape, levels.marks(frame.reduced(1))
+    shape = frame.reduced(1).grey.shape
     for scale in scales:
         needed = int(1.3 * motion.longest(start, shape, 0.94) * scale)
         if min(shape) * scale < LEAST_SIDE or needed > GRIDS[-1][1]:
@@ -128,12 +128,12 @@ def find_motion(frame: Frame, kernel: np.ndarray, size: int | None, progress: Pr
     The verdict is reached on the reduced copy. A roll is then followed on to full resolution, as far as it shows.
     """
     shape, bound, lengths = frame.reduced(1).grey.shape, (size or math.inf) / frame.step, []
-    if min(shape) < SMALLEST or size == 1:
+    if min(shape) < SMALLEST:
         return None
-    start = motion.from_density(kernel[None], np.zeros(1), frame.step)
+    start, scene = motion.from_density(kernel[None], np.zeros(1), frame.step), levels.marks(frame.reduced(1))
     scales = levels.scales_from(min(FIRST_SIDE / min(shape), FIRST_SPAN / motion.longest(start, shape, 0.94)))
     progress("looking for roll", 0, len(scales))
-    for stage in stages(frame, scales, start, bound):
+    for stage in stages(frame, scales, scene, start, bound):
         lengths.append(motion.longest(stage.motion, shape, 0.94))
         progress("looking for roll", len(lengths), len(scales))
         if _hopeless(stage, lengths[-1] * stage.motion.scale):
@@ -141,5 +141,5 @@ def find_motion(frame: Frame, kernel: np.ndarray, size: int | None, progress: Pr
     steady = lengths and lengths[-1] <= RUNAWAY * lengths[0]
     if not steady or not _convincing(stage) or lead(frame, stage.motion) < LEAST_LEAD:
         return None
-    *_, last = stage, *itertools.takewhile(_convincing, stages(frame, finer_scales(frame), stage.motion, bound))
+    *_, last = stage, *itertools.takewhile(_convincing, stages(frame, finer_scales(frame), scene, stage.motion, bound))
     return last.motion._replace(scale=last.motion.scale / frame.step)
