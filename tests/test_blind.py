@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import hqdeblur
 from hqdeblur import Status, deblur, estimate_kernel, kernels
-from hqdeblur.blind import contest, descent, edges, estimate, levels, streaks
+from hqdeblur.blind import contest, descent, edges, entrants, estimate, levels, streaks
 from hqdeblur.blind.descent import Candidate, Source, advance
 from hqdeblur.blind.forms import likeness, without_lens
 from hqdeblur.metrics import aligned_psnr
@@ -163,6 +163,29 @@ def test_a_doubtful_kernel_is_never_used_but_is_kept_as_a_hint_if_it_beats_a_del
     kernel, status, hint = estimate.estimate(estimate.look_at(BLURRED, None, 1.0), None, "learned", lambda *_: None)
     assert (kernel.tolist(), status) == ([[1]], Status.NO_BLUR)
     assert likeness(hint, KERNEL) > 0.85 if hinted else hint is None
+
+
+@pytest.mark.parametrize(
+    ("merit", "best", "rescued"), [(1, 5, False), (2.5, 5, True), (2.5, 2.9, False), (4, 5, False)]
+)
+def test_a_winner_in_doubt_gives_way_to_a_clearly_better_rival_and_no_work_is_repeated(
+    merit, best, rescued, monkeypatch
+):
+    worked = []
+
+    def astray(problem, kernel):
+        worked.append(float(problem.level.scale))
+        return levels.zoom(KERNEL.T, float(problem.level.scale), len(kernel))
+
+    def rate(level, candidates):
+        return np.array([merit if each.fit is astray else best * likeness(each.kernel, KERNEL) for each in candidates])
+
+    scales = levels.scales(20)
+    only = Candidate(Source.VARIATIONAL, astray, levels.PLAIN, levels.first_kernel(), scales[0])
+    monkeypatch.setattr(entrants, "first_heat", lambda *_: [(scales[0], only)])
+    candidates, merits = contest.compete(estimate.look_at(BLURRED, None, 1.0), 20, rate, lambda: None)[-1]
+    assert (likeness(candidates[merits.argmax()].kernel, KERNEL) > 0.9) == rescued
+    assert worked == scales
 
 
 def test_only_a_thick_kernel_is_thinned():

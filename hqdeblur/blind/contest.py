@@ -8,47 +8,22 @@ from typing import TypeAlias
 
 import numpy as np
 
-from hqdeblur import kernels
-from hqdeblur.blind import descent, edges, forms, judge, levels, streaks
+from hqdeblur.blind import descent, entrants, forms, judge, levels
 from hqdeblur.blind.descent import Candidate, Source
+from hqdeblur.weights import shipped
 
 JUDGED_SPAN = 30  # candidates are compared at each level where one is this long ...
 WINNING_SPAN = 20  # ... and the best goes on alone if it is this long
 CLOSE = 1.5  # about the judge's error: a kernel that loses by more merit than this is given up
 UNLIKE, SHORTEST = 0.85, 5  # a kernel is worth refining if it is less like the winner than this, and this long
-LATE = 2  # levels
-LIT = 5e-4  # the share of clipped pixels from which a photograph is taken to have lights
-TRAIL_SPAN = 10  # a light's trail joins at the level where it is this long
+LEAST_MERIT = 1.5  # that a kernel must be predicted to have
+SURE = 3.5  # on generated photographs, a second heat seldom betters a winner of this merit ...
+CLEAR = 0.5  # ... and where it gains less than this, it has about as often found a worse kernel
 SETTLED_SPAN, SAME = 10, 0.97  # kernels this long and this alike are followed as one
 
 Rating: TypeAlias = Callable[[levels.Level, list[Candidate]], np.ndarray]
+Advance: TypeAlias = Callable[[float, list[Candidate]], list[Candidate]]
 Round: TypeAlias = tuple[list[Candidate], np.ndarray]
-
-
-def _by_edges(price: float, scene: int, kernel: np.ndarray, scale: float) -> Candidate:
-    return Candidate(Source.EDGES, functools.partial(edges.fit_level, price), scene, kernel, scale)
-
-
-def _entrants(fit: descent.LevelFit, finest: levels.Level, bound: float) -> dict[float, list[Candidate]]:
-    """The candidates that join at each scale.
-
-    The coarsest levels hold so few edges that a kernel may go astray there, so one candidate starts `LATE`. Where it
-    is unclear whether the scene is one of marks, a third takes it to be, and starts in between.
-    """
-    scales, scene, first = levels.scales(bound), levels.marks(finest), levels.first_kernel()
-    marked = scene == levels.INK or finest.clipped.mean() > LIT
-    entrants: dict[float, list[Candidate]] = {scale: [] for scale in scales}
-    late = scales[min(LATE, max(len(scales) - 3, 0))]
-    early = [(scene, scales[0])] if marked else [(levels.PLAIN, scales[0]), (scene, scales[min(1, len(scales) - 1)])]
-    for kind, scale in [(levels.PLAIN, late), *early]:
-        entrants[scale].append(Candidate(Source.VARIATIONAL, fit, kind, first, scale))
-    entrants[scales[0]] += [_by_edges(price, scene, first, scales[0]) for price in (edges.BOLD, edges.GENTLE)]
-    if scene == levels.LIGHTS and (found := streaks.kernel_from_streaks(finest, bound)):
-        trail, support = found
-        long_enough = next((scale for scale in scales if scale * max(kernels.extent(trail)) >= TRAIL_SPAN), 1.0)
-        as_read = Candidate(Source.TRAIL, descent.fixed_fit(trail), scene, trail, 1.0, support=support)
-        entrants[long_enough] += [as_read, _by_edges(edges.BOLD, scene, trail, 1.0)]
-    return entrants
 
 
 def _distinct(candidates: list[Candidate]) -> list[Candidate]:
@@ -74,38 +49,61 @@ def _challenger(candidates: list[Candidate], merits: np.ndarray) -> Candidate | 
     return None
 
 
-def compete(
-    fit: descent.LevelFit, pyramid: levels.Pyramid, bound: float, rate: Rating, tick: Callable[[], None]
-) -> list[Round]:
+def _advancing(pyramid: levels.Pyramid, bound: float) -> Advance:
+    """`descent.advance` for several candidates. It remembers its work, so a second heat repeats none of the first."""
+    done: dict[tuple, Candidate] = {}
+
+    def one(scale: float, each: Candidate) -> Candidate:
+        key = scale, each.source, each.fit, each.scene, each.scale, each.kernel.tobytes()
+        if key not in done:
+            done[key] = descent.advance(pyramid(scale), each, bound)
+        return done[key]
+
+    def advance(scale: float, candidates: list[Candidate]) -> list[Candidate]:
+        with ThreadPoolExecutor(2) as threads:  # one candidate's FFTs do not fill two cores
+            return list(threads.map(functools.partial(one, scale), candidates))
+
+    return advance
+
+
+def compete(pyramid: levels.Pyramid, bound: float, rate: Rating, tick: Callable[[], None]) -> list[Round]:
     """Each round of candidates that was judged, with the merits that `rate` gave them. The last holds the winner.
 
-    Two or three come from the variational `fit`, two from edges, and two from light streaks, if there are any. If
-    one of the last four does well, `fit` refines it, and the results compete too.
+    If a candidate from edges or streaks does well, the variational loop refines it, and the results compete too. If the
+    winner is to be used but is in doubt, the contest is held again with more entrants, and counts if it ends clearly
+    better.
     """
+    scales, advance, fit = levels.scales(bound), _advancing(pyramid, bound), descent.learned_fit(shipped("estimator"))
 
-    def advance(level: levels.Level, candidates: list[Candidate]) -> list[Candidate]:
-        with ThreadPoolExecutor(2) as threads:  # one candidate's FFTs do not fill two cores
-            return list(threads.map(functools.partial(descent.advance, level, bound=bound), candidates))
+    def heat(entered: list[entrants.Entrant], tick: Callable[[], None]) -> list[Round]:
+        candidates: list[Candidate] = []
+        rounds = []
+        for scale in scales:
+            candidates = candidates + [each for start, each in entered if start == scale]
+            candidates = advance(scale, _distinct(sorted(candidates, key=lambda each: (each.source, each.scene))))
+            tick()
+            spans = np.array([descent.span(candidate) for candidate in candidates])
+            if scale == 1 or spans.max() >= JUDGED_SPAN:
+                merits = rate(pyramid(scale), candidates)
+                rounds.append((candidates, merits))
+                if scale == 1 or spans[merits.argmax()] >= WINNING_SPAN:
+                    break
+                hopeful = (merits > merits.max() - CLOSE) & (spans * levels.STEP < judge.FRAME)
+                candidates = list(itertools.compress(candidates, hopeful | (spans < JUDGED_SPAN)))
+        if challenger := _challenger(candidates, merits):
+            refined = challenger._replace(source=Source.REFINED, fit=fit)
+            candidates = candidates + advance(scale, [refined._replace(scene=levels.PLAIN), refined])
+            rounds.append((candidates, rate(pyramid(scale), candidates)))
+        return rounds
 
     with ThreadPoolExecutor(1) as thread:
-        thread.map(pyramid, levels.scales(bound))  # fills its cache while streaks are looked for
-        entrants = _entrants(fit, pyramid(1), bound)
-    candidates: list[Candidate] = []
-    rounds = []
-    for scale, joining in entrants.items():
-        level = pyramid(scale)
-        candidates = advance(level, _distinct(sorted(candidates + joining, key=lambda each: (each.source, each.scene))))
-        tick()
-        spans = np.array([descent.span(candidate) for candidate in candidates])
-        if scale == 1 or spans.max() >= JUDGED_SPAN:
-            merits = rate(level, candidates)
-            rounds.append((candidates, merits))
-            if scale == 1 or spans[merits.argmax()] >= WINNING_SPAN:
-                break
-            hopeful = (merits > merits.max() - CLOSE) & (spans * levels.STEP < judge.FRAME)
-            candidates = list(itertools.compress(candidates, hopeful | (spans < JUDGED_SPAN)))
-    if challenger := _challenger(candidates, merits):
-        refined = challenger._replace(source=Source.REFINED, fit=fit)
-        candidates = candidates + advance(level, [refined._replace(scene=levels.PLAIN), refined])
-        rounds.append((candidates, rate(level, candidates)))
-    return rounds
+        thread.map(pyramid, scales)  # fills its cache while streaks are looked for
+        entered = entrants.first_heat(pyramid(1), bound)
+    rounds = heat(entered, tick)
+    candidates, merits = rounds[-1]
+    if not LEAST_MERIT < merits.max() < SURE:
+        return rounds
+    if (winner := candidates[merits.argmax()]).source == Source.REFINED:  # or it might not be refined again
+        entered.append((winner.scale, winner._replace(kernel=winner.earlier)))
+    again = heat(entered + entrants.second_heat(pyramid(1), bound), lambda: None)
+    return again if again[-1][1].max() > merits.max() + CLEAR else rounds

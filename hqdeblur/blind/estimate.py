@@ -8,6 +8,7 @@ import numpy as np
 
 from hqdeblur import kernels
 from hqdeblur.blind import contest, descent, fergus, forms, judge, levels, windows
+from hqdeblur.blind.contest import LEAST_MERIT
 from hqdeblur.blind.descent import Candidate, Source
 from hqdeblur.result import Status
 from hqdeblur.tiling import Progress
@@ -20,7 +21,6 @@ SMALLEST = 24  # pixels a side, below which nothing is estimated
 SHARP_WIDTH = 1.1  # the deviation, in pixels, of the softness that any lens leaves
 EDGES_WIDTH = 1.5  # the same for a kernel fitted to edges, whose ridge term widens even a delta
 LEAST_SHARPENING = 0.15  # the logarithm of the gain in gradient energy below which a kernel changes nothing
-LEAST_MERIT = 1.5  # that a kernel must be predicted to have
 
 
 class Estimate(NamedTuple):
@@ -86,7 +86,7 @@ def estimate(pyramid: levels.Pyramid, size: int | None, method: str, progress: P
         first = Candidate(Source.VARIATIONAL, fit, levels.PLAIN, levels.first_kernel(), scales[0])
         best, status = descent.advance(pyramid(scales[0]), first, bound), Status(0)
     else:
-        rounds = contest.compete(descent.learned_fit(shipped("estimator")), pyramid, bound, rate, tick)
+        rounds = contest.compete(pyramid, bound, rate, tick)
         best, status = verdict(*rounds[-1])
         if status & Status.NO_BLUR:
             return Estimate(delta, status, _hint(rounds, bound))

@@ -134,7 +134,7 @@ def _on_track(kernel: np.ndarray, truth: np.ndarray, scale: float) -> np.ndarray
 
 def descending(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> Generator[Task, Any, None]:
     """The tasks of one photograph, from the coarsest level on."""
-    span = 0 if rng.random() < 0.06 else rng.uniform(3, 16) if rng.random() < 0.3 else rng.uniform(14, 36)
+    span = 0 if rng.random() < 0.12 else rng.uniform(3, 16) if rng.random() < 0.3 else rng.uniform(14, 36)
     enlarged = rng.choice([1, 1, 1, 1.5, 2.2]) if span > 14 else 1
     shot = shoot(rng, photographs, int(enlarged * rng.integers(200, 320)), enlarged * span)
     finest, bound = levels.finest_level(shot.blurred), enlarged * rng.uniform(max(1.2 * span, 8), 60)

@@ -18,7 +18,7 @@ from hqdeblur.training.estimator import kernel_errors, scaled_otf
 from hqdeblur.training.networks import Report
 from hqdeblur.weights import shipped
 
-MOST_LEVELS, MOST_CANDIDATES, FEATURES, HIDDEN = 3, 9, 45, 24
+MOST_LEVELS, MOST_CANDIDATES, FEATURES, HIDDEN = 3, 14, 45, 24
 STEPS, DECAY = 800, 0.005  # the weights' decay was chosen by cross-validation
 NIGHTS = 0.6  # more than the estimator sees: candidates disagree most among lamps
 MERITS = (-4.0, 8.0)  # past these, only the sign matters
@@ -48,7 +48,7 @@ def contest_table(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -
         return merits
 
     bound = max(estimate.SHARE * len(shot.blurred), 1.15 * enlarged * span)
-    contest.compete(descent.learned_fit(shipped("estimator")), pyramid, bound, rate, lambda: None)
+    contest.compete(pyramid, bound, rate, lambda: None)
     table = np.full((MOST_LEVELS, MOST_CANDIDATES, FEATURES + 1), np.nan, np.float32)
     for place, rows in zip(table, reversed(judged.values())):
         place[: len(rows)] = rows
@@ -89,7 +89,10 @@ def train(
 ) -> judge.JudgeParams:
     """Fits a judge of the shipped estimator on `count` photographs. The report is the best candidate's mean merit."""
     store = checkpoints.Checkpoint(
-        checkpoint, checkpoints.fingerprint((count, seed), (shipped("estimator"), photographs))
+        checkpoint,
+        checkpoints.fingerprint(
+            (count, seed), ([shipped(name) for name in ("estimator", "understudy", "finisher")], photographs)
+        ),
     )
     empty = np.full((count, MOST_LEVELS, MOST_CANDIDATES, FEATURES + 1), np.nan, np.float32)
     done, table = checkpoints.restore(store, empty)
