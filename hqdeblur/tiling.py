@@ -179,9 +179,8 @@ def solve_tiled(
     latent = np.zeros((*size, math.prod(image_shape[2:])), np.float32).transpose(2, 0, 1)  # in the user's order
     total = Solution(latent, np.zeros(size, np.float32))
     progress("deblurring", 0, len(tiles))
-    threads = ThreadPoolExecutor(
-        at_once(shape, room(image_shape, kernel_shape))
-    )  # the devices work on while this thread blends
+    workers = at_once(shape, room(image_shape, kernel_shape))
+    threads = ThreadPoolExecutor(workers)  # the devices work on while this thread blends
     try:
         for index, (batch, finished) in enumerate(zip(batches, threads.map(run, batches))):
             for spans, *answer in zip(batch, *finished):

@@ -79,7 +79,7 @@ def observe(image: AnyArray, ignored: AnyArray | None = None) -> tuple[AnyArray,
     """An image as (C, H, W) planes with its ignored and non-finite pixels filled in, and the mask of the others."""
     xp = namespace(image, ignored)
     planes = to_planes(image)
-    seen = functools.reduce(xp.logical_and, xp.isfinite(planes), True if ignored is None else ~ignored)
+    seen = functools.reduce(xp.logical_and, xp.isfinite(planes)) & (True if ignored is None else ~ignored)
     mask = seen.astype(xp.float32)
     if xp is jnp or not seen.all():
         planes = fill_holes(xp.where(seen, planes, 0), mask)
