@@ -67,11 +67,18 @@ def _deblur_traced(
 
 
 def _find(
-    image: np.ndarray, size: Any, region: Any, ignored: Any, gain: float, progress: tiling.Progress, **options: Any
+    image: np.ndarray,
+    size: Any,
+    region: Any,
+    ignored: Any,
+    gain: float,
+    progress: tiling.Progress,
+    method: str,
+    may_roll: bool,
 ) -> field.Field:
     part = checks.check_box("region", region, image)
     size = None if size is None else checks.check_kernel_size(size, image[part].shape)
-    return field.find(image[part], None if ignored is None else ignored[part], gain, size, progress, **options)
+    return field.find(image[part], None if ignored is None else ignored[part], gain, size, progress, method, may_roll)
 
 
 def estimate_kernel(
@@ -97,7 +104,7 @@ def estimate_kernel(
     image = checks.check_image(image)
     ignored = checks.check_mask(mask, image)
     gain = _checked_gain(image, ignored)
-    return _find(image, size, region, ignored, gain, _silent, method=method, may_roll=False).kernel
+    return _find(image, size, region, ignored, gain, _silent, method, may_roll=False).kernel
 
 
 def deblur(
@@ -157,7 +164,7 @@ def deblur(
     gain = _checked_gain(image, ignored)
     level = _noise(image, ignored, gain, noise)
     if kernel is None:
-        blur = _find(image, kernel_size, region, ignored, gain, progress, may_roll=region is None)
+        blur = _find(image, kernel_size, region, ignored, gain, progress, "learned", may_roll=region is None)
     else:
         blur = field.uniform(kernel)
     if blur.status & LEFT_ALONE:

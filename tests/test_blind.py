@@ -148,7 +148,7 @@ def test_the_edges_alone_find_a_shake():
 def test_the_judge_trusts_the_true_kernel_and_ranks_it_above_a_turned_or_a_stray_one():
     blurs = [KERNEL, KERNEL.T, shake(20, seed=5)]
     candidates = [Candidate(Source.VARIATIONAL, None, levels.PLAIN, kernel, 1.0, kernel) for kernel in blurs]
-    true, *wrong = estimate.rate(levels.finest_level(BLURRED), candidates)
+    true, *wrong = estimate.rate(levels.finest_level(BLURRED), candidates, {})
     assert true > max(estimate.LEAST_MERIT, *wrong) + 1
 
 
@@ -171,7 +171,7 @@ def test_a_doubtful_kernel_is_never_used_but_is_kept_as_a_hint_if_it_beats_a_del
 def test_a_winner_in_doubt_gives_way_to_a_clearly_better_rival_and_no_work_is_repeated(
     merit, best, rescued, monkeypatch
 ):
-    worked = []
+    worked, heats = [], []
 
     def astray(problem, kernel):
         worked.append(float(problem.level.scale))
@@ -183,9 +183,21 @@ def test_a_winner_in_doubt_gives_way_to_a_clearly_better_rival_and_no_work_is_re
     scales = levels.scales(20)
     only = Candidate(Source.VARIATIONAL, astray, levels.PLAIN, levels.first_kernel(), scales[0])
     monkeypatch.setattr(entrants, "first_heat", lambda *_: [(scales[0], only)])
-    candidates, merits = contest.compete(estimate.look_at(BLURRED, None, 1.0), 20, rate, lambda: None)[-1]
+    candidates, merits = contest.compete(estimate.look_at(BLURRED, None, 1.0), 20, rate, heats.append)[-1]
     assert (likeness(candidates[merits.argmax()].kernel, KERNEL) > 0.9) == rescued
     assert worked == scales
+    assert heats.count(contest.SECOND_HEAT) == (len(scales) if merit == 2.5 else 0)
+
+
+def test_a_trial_is_held_once_and_only_where_it_would_end_alike():
+    def rated(blurs, held):
+        candidates = [Candidate(Source.VARIATIONAL, None, levels.PLAIN, kernel, 1.0, kernel) for kernel in blurs]
+        return estimate.rate(levels.finest_level(BLURRED), candidates, held).tolist()
+
+    held = {}
+    for blurs, total in [([KERNEL], 2), ([KERNEL, KERNEL.T], 3), ([KERNEL, shake(20, seed=5)], 6)]:
+        assert rated(blurs, held) == rated(blurs, {})
+        assert len(held) == total
 
 
 def test_only_a_thick_kernel_is_thinned():

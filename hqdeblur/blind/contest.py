@@ -20,6 +20,7 @@ LEAST_MERIT = 1.5  # that a kernel must be predicted to have
 SURE = 3.5  # on generated photographs, a second heat seldom betters a winner of this merit ...
 CLEAR = 0.5  # ... and where it gains less than this, it has about as often found a worse kernel
 SETTLED_SPAN, SAME = 10, 0.97  # kernels this long and this alike are followed as one
+FIRST_HEAT, SECOND_HEAT = "finding the blur", "trying more kernels"  # as `progress` is told
 
 Rating: TypeAlias = Callable[[levels.Level, list[Candidate]], np.ndarray]
 Advance: TypeAlias = Callable[[float, list[Candidate]], list[Candidate]]
@@ -50,7 +51,7 @@ def _challenger(candidates: list[Candidate], merits: np.ndarray) -> Candidate | 
 
 
 def _advancing(pyramid: levels.Pyramid, bound: float) -> Advance:
-    """`descent.advance` for several candidates. It remembers its work, so a second heat repeats none of the first."""
+    """`descent.advance` for several candidates. It remembers each fit, so a second heat repeats none of the first's."""
     done: dict[tuple, Candidate] = {}
 
     def one(scale: float, each: Candidate) -> Candidate:
@@ -66,22 +67,22 @@ def _advancing(pyramid: levels.Pyramid, bound: float) -> Advance:
     return advance
 
 
-def compete(pyramid: levels.Pyramid, bound: float, rate: Rating, tick: Callable[[], None]) -> list[Round]:
+def compete(pyramid: levels.Pyramid, bound: float, rate: Rating, tick: Callable[[str], None]) -> list[Round]:
     """Each round of candidates that was judged, with the merits that `rate` gave them. The last holds the winner.
 
     If a candidate from edges or streaks does well, the variational loop refines it, and the results compete too. If the
     winner is to be used but is in doubt, the contest is held again with more entrants, and counts if it ends clearly
-    better.
+    better. `tick` is called with the heat's name after each level.
     """
     scales, advance, fit = levels.scales(bound), _advancing(pyramid, bound), descent.learned_fit(shipped("estimator"))
 
-    def heat(entered: list[entrants.Entrant], tick: Callable[[], None]) -> list[Round]:
+    def heat(entered: list[entrants.Entrant], name: str) -> list[Round]:
         candidates: list[Candidate] = []
         rounds = []
         for scale in scales:
             candidates = candidates + [each for start, each in entered if start == scale]
             candidates = advance(scale, _distinct(sorted(candidates, key=lambda each: (each.source, each.scene))))
-            tick()
+            tick(name)
             spans = np.array([descent.span(candidate) for candidate in candidates])
             if scale == 1 or spans.max() >= JUDGED_SPAN:
                 merits = rate(pyramid(scale), candidates)
@@ -98,12 +99,13 @@ def compete(pyramid: levels.Pyramid, bound: float, rate: Rating, tick: Callable[
 
     with ThreadPoolExecutor(1) as thread:
         thread.map(pyramid, scales)  # fills its cache while streaks are looked for
-        entered = entrants.first_heat(pyramid(1), bound)
-    rounds = heat(entered, tick)
+        scene = levels.marks(pyramid(1))
+        entered = entrants.first_heat(pyramid(1), scene, bound)
+    rounds = heat(entered, FIRST_HEAT)
     candidates, merits = rounds[-1]
     if not LEAST_MERIT < merits.max() < SURE:
         return rounds
     if (winner := candidates[merits.argmax()]).source == Source.REFINED:  # or it might not be refined again
         entered.append((winner.scale, winner._replace(kernel=winner.earlier)))
-    again = heat(entered + entrants.second_heat(pyramid(1), bound), lambda: None)
+    again = heat(entered + entrants.second_heat(pyramid(1), scene, scales), SECOND_HEAT)
     return again if again[-1][1].max() > merits.max() + CLEAR else rounds

@@ -26,6 +26,10 @@ def _by_edges(price: float, scene: int, kernel: np.ndarray, scale: float) -> Can
     return Candidate(Source.EDGES, functools.partial(edges.fit_level, price), scene, kernel, scale)
 
 
+def _second(scales: list[float]) -> float:
+    return scales[min(1, len(scales) - 1)]
+
+
 def _staggered(weights: str, finest: levels.Level, scene: int, scales: list[float]) -> list[Entrant]:
     """Variational candidates from different levels.
 
@@ -34,13 +38,13 @@ def _staggered(weights: str, finest: levels.Level, scene: int, scales: list[floa
     """
     marked = scene == levels.INK or finest.clipped.mean() > LIT
     late = scales[min(LATE, max(len(scales) - 3, 0))]
-    early = [(scene, scales[0])] if marked else [(levels.PLAIN, scales[0]), (scene, scales[:2][-1])]
+    early = [(scene, scales[0])] if marked else [(levels.PLAIN, scales[0]), (scene, _second(scales))]
     return [_variational(weights, *start) for start in [(levels.PLAIN, late), *early]]
 
 
-def first_heat(finest: levels.Level, bound: float) -> list[Entrant]:
+def first_heat(finest: levels.Level, scene: int, bound: float) -> list[Entrant]:
     """Two or three variational candidates, two from edges, and two from light streaks, if there are any."""
-    scales, scene, first = levels.scales(bound), levels.marks(finest), levels.first_kernel()
+    scales, first = levels.scales(bound), levels.first_kernel()
     entrants = _staggered("estimator", finest, scene, scales)
     entrants += [(scales[0], _by_edges(price, scene, first, scales[0])) for price in (edges.BOLD, edges.GENTLE)]
     if scene == levels.LIGHTS and (found := streaks.kernel_from_streaks(finest, bound)):
@@ -51,8 +55,6 @@ def first_heat(finest: levels.Level, bound: float) -> list[Entrant]:
     return entrants
 
 
-def second_heat(finest: levels.Level, bound: float) -> list[Entrant]:
+def second_heat(finest: levels.Level, scene: int, scales: list[float]) -> list[Entrant]:
     """Three or four more variational candidates. Other weights go astray about as often, but on other photographs."""
-    scales = levels.scales(bound)
-    understudies = _staggered("understudy", finest, levels.marks(finest), scales)
-    return [*understudies, _variational("finisher", levels.PLAIN, scales[:2][-1])]
+    return [*_staggered("understudy", finest, scene, scales), _variational("finisher", levels.PLAIN, _second(scales))]

@@ -1,5 +1,6 @@
 """From a photograph to its kernel and a verdict: where to look, which candidates to follow, and which to trust."""
 
+import collections
 import functools
 import itertools
 from typing import NamedTuple
@@ -41,9 +42,9 @@ def look_at(image: np.ndarray, ignored: np.ndarray | None, gain: float) -> level
     return levels.pyramid(level(tuple(slice(step * part.start, step * part.start + REGION) for part in best)))
 
 
-def rate(level: levels.Level, candidates: list[Candidate]) -> np.ndarray:
+def rate(level: levels.Level, candidates: list[Candidate], held: judge.Trials) -> np.ndarray:
     """The judge's merits. A kernel that would change next to nothing gets `LEAST_MERIT`, as doing nothing would."""
-    features = judge.evidence(level, candidates)
+    features = judge.evidence(level, candidates, held)
     least = [EDGES_WIDTH if each.source == Source.EDGES else SHARP_WIDTH for each in candidates]
     idle = (judge.width(features) < least) | (judge.sharpening(features) < LEAST_SHARPENING)
     return np.where(idle, LEAST_MERIT, judge.merit(shipped("judge"), features))
@@ -75,18 +76,19 @@ def estimate(pyramid: levels.Pyramid, size: int | None, method: str, progress: P
     if min(finest.mask.shape) < SMALLEST or seen.size < SMALLEST**2:
         return Estimate(delta, Status.UNTRUSTED_KERNEL)
     bound = size or min(LONGEST, SHARE * min(finest.mask.shape))
-    scales, ticks = levels.scales(bound), itertools.count()
+    scales, ticks = levels.scales(bound), collections.Counter[str]()
 
-    def tick() -> None:
-        progress("finding the blur", next(ticks), len(scales) + 1)
+    def tick(task: str = contest.FIRST_HEAT) -> None:
+        ticks[task] += 1
+        progress(task, ticks[task], len(scales) + 1)
 
-    tick()
+    progress(contest.FIRST_HEAT, 0, len(scales) + 1)
     if method == "fergus":
         fit = descent.fergus_fit(fergus.PRIORS)
         first = Candidate(Source.VARIATIONAL, fit, levels.PLAIN, levels.first_kernel(), scales[0])
         best, status = descent.advance(pyramid(scales[0]), first, bound), Status(0)
     else:
-        rounds = contest.compete(pyramid, bound, rate, tick)
+        rounds = contest.compete(pyramid, bound, functools.partial(rate, held={}), tick)
         best, status = verdict(*rounds[-1])
         if status & Status.NO_BLUR:
             return Estimate(delta, status, _hint(rounds, bound))

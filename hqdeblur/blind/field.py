@@ -42,13 +42,13 @@ def find(
     gain: float,
     size: int | None,
     progress: Progress,
-    method: str = "learned",
-    may_roll: bool = True,
+    method: str,
+    may_roll: bool,
 ) -> Field:
     """The field of a checked photograph, whose blur is no longer than `size`."""
     region = estimate.look_at(image, ignored, gain)
     kernel, status, hint = estimate.estimate(region, size, method, progress)
-    if not may_roll or size == 1:
+    if not may_roll or size == 1 or min(image.shape[:2]) < roll.SMALLEST:
         return uniform(kernel, status)
     found = roll.find_motion(frame_of(image, ignored, gain, region), kernel if hint is None else hint, size, progress)
     if found is None:

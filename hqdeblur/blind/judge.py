@@ -5,7 +5,7 @@ generated photographs, that sees each kernel's trial, its form, and how far the 
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from hqdeblur.core.arrays import AnyArray, namespace
 
 CANVAS, FRAME = 288, 63  # the sides on which trials are run
 NARROWEST = 0.3  # pixels that are added to a width before its logarithm is taken
+
+Trials: TypeAlias = dict[tuple[float, int, bytes], AnyArray]  # `trial.statistics` by scale, window and kernel
 
 
 class JudgeParams(NamedTuple):
@@ -82,15 +84,19 @@ def on_trial(candidates: Sequence[Candidate]) -> list[np.ndarray]:
     return [levels.zoom(kernel, 1, FRAME).astype(np.float32) for kernel in tried]
 
 
-def evidence(level: levels.Level, candidates: Sequence[Candidate]) -> np.ndarray:
-    """A row of features for each candidate, all at the scale of `level` and measured on one window of it."""
+def evidence(level: levels.Level, candidates: Sequence[Candidate], held: Trials) -> np.ndarray:
+    """A row of features for each candidate, all at the scale of `level` and measured on one window of it.
+
+    No trial that was already `held` on this photograph is repeated, and the new ones are added to those.
+    """
     span = min(FRAME, max(max(kernels.extent(candidate.kernel)) for candidate in candidates) + 4)
     window = windows.frame(level, span // 2, [(CANVAS, FRAME)], CANVAS)[0]
     margin = np.float32(min(span / 2 + 2, min(level.mask.shape) / 4))
     framed = on_trial(candidates)
-    running = [trial.statistics(window, kernel, margin) for kernel in framed]
+    keys = [(float(level.scale), span, kernel.tobytes()) for kernel in framed]
+    held |= {key: trial.statistics(window, kernel, margin) for key, kernel in zip(keys, framed) if key not in held}
     ripples, (*agreement, like_trail) = trial.ripples(window, framed), _agreement(candidates, framed[1:])
-    trials = np.array(running)
+    trials = np.array([held[key] for key in keys])
     trials[:, 1:3] -= trials[:, :2] / 2  # each power of the gradient against the last: sparsity, whatever the contrast
     area = window.mask.sum() + 1
     setting = [trials[0, 1], trials[0, -1], np.log(window.clipped.sum() / area + 1e-3), np.log(area)]

@@ -40,18 +40,12 @@ def contest_table(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -
     enlarged = rng.choice([1, 1, 1.5, 2]) if span > 12 else 1
     shot = shoot(rng, photographs, int(enlarged * rng.integers(200, 340)), enlarged * span, NIGHTS)
     pyramid = levels.pyramid(levels.finest_level(shot.blurred))
-    judged = {}
-
-    def rate(level: levels.Level, candidates: list[descent.Candidate]) -> np.ndarray:
-        merits = true_merits(candidates, shot.kernel)
-        judged[float(level.scale)] = np.column_stack([judge.evidence(level, candidates), merits])
-        return merits
-
     bound = max(estimate.SHARE * len(shot.blurred), 1.15 * enlarged * span)
-    contest.compete(pyramid, bound, rate, lambda: None)
+    rounds = contest.compete(pyramid, bound, lambda _, candidates: true_merits(candidates, shot.kernel), lambda _: None)
+    last_on_each_level = {candidates[0].scale: (candidates, merits) for candidates, merits in rounds}
     table = np.full((MOST_LEVELS, MOST_CANDIDATES, FEATURES + 1), np.nan, np.float32)
-    for place, rows in zip(table, reversed(judged.values())):
-        place[: len(rows)] = rows
+    for place, (scale, (candidates, merits)) in zip(table, reversed(last_on_each_level.items())):
+        place[: len(merits)] = np.column_stack([judge.evidence(pyramid(scale), candidates, {}), merits])
     return table
 
 
