@@ -37,6 +37,13 @@ class Span(NamedTuple):
     weight: np.ndarray
 
 
+class Plan(NamedTuple):
+    """The tiles' canvas, and how many a device takes on at once. One alone often leaves a second core idle."""
+
+    shape: tuple[int, int]
+    at_once: int
+
+
 def halo(kernel_side: int) -> int:
     """How far from a cut a tile's answer has half its weight. A long kernel needs more than its own side."""
     return FADE // 2 + min(kernel_side // 2 + max(kernel_side - SHORT, 0), kernel_side + FADE) + 1
@@ -56,15 +63,10 @@ def _counts(length: int, wanted: slice, kernel_side: int) -> dict[int, int]:
     return {side: math.ceil((stop - start - overlap) / (side - border - overlap)) for side in sides} | {whole: 1}
 
 
-def room(image_shape: tuple[int, ...], kernel_shape: tuple[int, ...]) -> float:
+def _room(image_shape: tuple[int, ...], kernel_shape: tuple[int, ...]) -> float:
     """How many pixels the tiles on a device may hold together."""
     spare = max(MOST - math.prod(image_shape[:2]) / CROWDING, LEAST)
     return TILE**2 * min(max(*kernel_shape, LONG) ** 2 / LONG**2, spare)
-
-
-def at_once(shape: tuple[int, ...], pixels: float) -> int:
-    """How many tiles of this shape a device takes on. One alone leaves a second core idle much of the time."""
-    return 2 if 2 * math.prod(shape) <= pixels else 1
 
 
 def _sides(length: int, wanted: slice, kernel_side: int, stride: float) -> dict[int, int]:
@@ -76,22 +78,21 @@ def _sides(length: int, wanted: slice, kernel_side: int, stride: float) -> dict[
     return {side: count for side, count in counts.items() if side <= (enough or side)}
 
 
-def tile_shape(
-    image_shape: tuple[int, ...], wanted: Box, kernel_shape: tuple[int, ...], stride: float = math.inf
-) -> tuple[int, ...]:
-    """The canvas with which the work ends soonest, of those that `room` and `stride` allow, or else the smallest."""
+def plan(image_shape: tuple[int, ...], wanted: Box, kernel_shape: tuple[int, ...], stride: float = math.inf) -> Plan:
+    """The plan with which the work ends soonest, of those that memory and `stride` allow, or else the smallest."""
     rows, columns = (_sides(*axis, stride) for axis in zip(image_shape, wanted, kernel_shape))
-    pixels = room(image_shape, kernel_shape)
+    pixels = _room(image_shape, kernel_shape)
     if max(rows) * max(columns) <= WHOLE * max(pixels, TILE**2):  # cutting costs a little quality
-        return max(rows), max(columns)
+        return Plan((max(rows), max(columns)), 1)
     most = max(pixels, TILE**2, min(rows) * min(columns))
 
-    def cost(shape: tuple[int, int]) -> float:
-        count = rows[shape[0]] * columns[shape[1]]
-        pairs = count // 2 if at_once(shape, pixels) == 2 else 0
-        return math.prod(shape) * (pairs + ALONE * (count - 2 * pairs))
+    def cost(each: Plan) -> float:
+        count = rows[each.shape[0]] * columns[each.shape[1]]
+        pairs = count // 2 if each.at_once == 2 else 0
+        return math.prod(each.shape) * (pairs + ALONE * (count - 2 * pairs))
 
-    return min((shape for shape in itertools.product(rows, columns) if math.prod(shape) <= most), key=cost)
+    shapes = (shape for shape in itertools.product(rows, columns) if math.prod(shape) <= most)
+    return min((Plan(shape, 2 if 2 * math.prod(shape) <= pixels else 1) for shape in shapes), key=cost)
 
 
 def split(length: int, wanted: slice, kernel_side: int, side: int) -> list[Span]:
@@ -163,7 +164,7 @@ def solve_tiled(
         progress: told how many tiles are done.
         stride: about how far apart tiles may be, if the kernel changes across the image.
     """
-    shape = tile_shape(image_shape, wanted, kernel_shape, stride)
+    shape, at_once = plan(image_shape, wanted, kernel_shape, stride)
     tiles = list(itertools.product(*(split(*axis) for axis in zip(image_shape, wanted, kernel_shape, shape))))
     devices = tuple(jax.local_devices()[: len(tiles)])
     batches = [tiles[i : i + len(devices)] for i in range(0, len(tiles), len(devices))]
@@ -179,8 +180,7 @@ def solve_tiled(
     latent = np.zeros((*size, math.prod(image_shape[2:])), np.float32).transpose(2, 0, 1)  # in the user's order
     total = Solution(latent, np.zeros(size, np.float32))
     progress("deblurring", 0, len(tiles))
-    workers = at_once(shape, room(image_shape, kernel_shape))
-    threads = ThreadPoolExecutor(workers)  # the devices work on while this thread blends
+    threads = ThreadPoolExecutor(at_once)  # the devices work on while this thread blends
     try:
         for index, (batch, finished) in enumerate(zip(batches, threads.map(run, batches))):
             for spans, *answer in zip(batch, *finished):

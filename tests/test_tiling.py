@@ -19,7 +19,7 @@ def test_weights_sum_to_one_and_keep_clear_of_cuts(seed):
     side = int(rng.choice([1, 8, 31, 150, 511]))
     length = int(rng.integers(side, 9000))
     start, stop = sorted(rng.choice(length + 1, 2, replace=False)) if seed % 2 else (0, length)
-    canvas = tiling.tile_shape((length, 900), np.s_[start:stop, 0:900], (side, side))[0]
+    canvas = tiling.plan((length, 900), np.s_[start:stop, 0:900], (side, side)).shape[0]
     spans = tiling.split(length, slice(start, stop), side, canvas)
     total, clear = np.zeros(length), side if side > 41 else side // 2
     for span in spans:
@@ -48,7 +48,7 @@ def test_tiles_match_the_whole_with_no_seam_between_a_dark_sky_and_a_lit_street(
 @pytest.mark.parametrize("shape", [(700, 900), (4000, 6000)])
 def test_tiles_keep_close_when_the_kernel_changes_across_the_frame(shape, stride):
     whole = tuple(slice(0, side) for side in shape)
-    for *axis, side in zip(shape, whole, (21, 21), tiling.tile_shape(shape, whole, (21, 21), stride)):
+    for *axis, side in zip(shape, whole, (21, 21), tiling.plan(shape, whole, (21, 21), stride).shape):
         served = [span.weight.sum() for span in tiling.split(*axis, side)]
         assert max(served) < 1.5 * stride + tiling.halo(21)
 
@@ -91,10 +91,9 @@ assert abs(np.asarray(result)[2] - deblur(batch[2], kernel, method="tv-l2").imag
 @pytest.mark.parametrize("kernel", [3, 21, 75, 151])
 @pytest.mark.parametrize("shape", [(200, 200), (900, 1200), (4000, 6000), (160, 30000)])
 def test_the_tiles_that_run_together_stay_within_the_limit(shape, kernel):
-    canvas = tiling.tile_shape(shape, tuple(slice(0, side) for side in shape), (kernel, kernel))
-    together = np.prod(canvas) * tiling.at_once(canvas, tiling.room(shape, (kernel, kernel)))
-    assert together <= (2.6e6 if kernel > 32 and np.prod(shape) < 20e6 else 1.2e6)
+    canvas, at_once = tiling.plan(shape, tuple(slice(0, side) for side in shape), (kernel, kernel))
+    assert np.prod(canvas) * at_once <= (2.6e6 if kernel > 32 and np.prod(shape) < 20e6 else 1.2e6)
 
 
 def test_a_long_kernel_is_not_cut_where_that_would_double_the_work():
-    assert tiling.tile_shape((900, 1200), np.s_[0:900, 0:1200], (75, 75)) == (1024, 1280)
+    assert tiling.plan((900, 1200), np.s_[0:900, 0:1200], (75, 75)).shape == (1024, 1280)
