@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hqdeblur import kernels
-from hqdeblur.blind import contest, descent, fergus, forms, judge, levels, windows
+from hqdeblur.blind import contest, descent, fergus, focus, forms, judge, levels, windows
 from hqdeblur.blind.contest import LEAST_MERIT
 from hqdeblur.blind.descent import Candidate, Source
 from hqdeblur.result import Status
@@ -22,6 +22,8 @@ SMALLEST = 24  # pixels a side, below which nothing is estimated
 SHARP_WIDTH = 1.1  # the deviation, in pixels, of the softness that any lens leaves
 EDGES_WIDTH = 1.5  # the same for a kernel fitted to edges, whose ridge term widens even a delta
 LEAST_SHARPENING = 0.15  # the logarithm of the gain in gradient energy below which a kernel changes nothing
+SPOT = kernels.gaussian(1.5)
+SHALLOW = (0.7, 7.0, -0.86, -4.5)  # the weights of `only_shallow_focus`, by logistic regression
 
 
 class Estimate(NamedTuple):
@@ -60,6 +62,14 @@ def verdict(candidates: list[Candidate], merits: np.ndarray) -> tuple[Candidate,
     return best, Status.NO_BLUR if sharp else Status.UNTRUSTED_KERNEL
 
 
+def only_shallow_focus(finest: levels.Level, kernel: np.ndarray, merit: float) -> bool:
+    """Whether a kernel that passed in doubt is more likely the background's defocus, which is a spot, than shake."""
+    if merit >= contest.SURE:
+        return False
+    signs = focus.log_odds(shipped("focus"), finest), forms.likeness(kernel, SPOT), merit, 1
+    return bool(np.dot(SHALLOW, signs) > 0)
+
+
 def _hint(rounds: list[contest.Round], bound: float) -> np.ndarray | None:
     """The longest kernel of any round that was predicted to beat a delta, at full resolution."""
     doubtful = [each for round_ in rounds for each, merit in zip(*round_) if 0 < merit != LEAST_MERIT]
@@ -90,6 +100,8 @@ def estimate(pyramid: levels.Pyramid, size: int | None, method: str, progress: P
     else:
         rounds = contest.compete(pyramid, bound, functools.partial(rate, held={}), tick)
         best, status = verdict(*rounds[-1])
+        if not status and only_shallow_focus(finest, best.kernel, rounds[-1][1].max()):
+            status = Status.NO_BLUR
         if status & Status.NO_BLUR:
             return Estimate(delta, status, _hint(rounds, bound))
     thick, finer = best.source in (Source.EDGES, Source.TRAIL), scales[scales.index(best.scale) + 1 :]

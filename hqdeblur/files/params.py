@@ -27,6 +27,7 @@ KINDS = {
     "total-variation": "hqdeblur.solvers.total_variation:TVParams",
     "estimator": "hqdeblur.blind.learned:EstimatorParams",
     "judge": "hqdeblur.blind.judge:JudgeParams",
+    "focus": "hqdeblur.blind.focus:FocusParams",
 }
 
 

@@ -10,10 +10,11 @@ from absl import flags
 from tqdm import tqdm
 
 from hqdeblur import methods
+from hqdeblur.blind import focus as focus_network
 from hqdeblur.blind import learned as estimator_network
 from hqdeblur.files.params import kind_of, load_params, save_params
 from hqdeblur.solvers import cascade, csf, learned
-from hqdeblur.training import degrade, estimator, examples, folders, judge, mixtures, solver, tuning
+from hqdeblur.training import degrade, estimator, examples, focus, folders, judge, mixtures, solver, tuning
 from hqdeblur.training.networks import Report
 from hqdeblur.weights import shipped
 
@@ -22,7 +23,7 @@ usage: hqdeblur-train [MODEL] --images DIR --noise NOISE --output FILE
        hqdeblur-train [MODEL] --triples DIR --output FILE
 
 MODEL is cascade (the default) or csf; or em, tv-l2, tv-l1, lorentzian, richardson-lucy or whyte, whose few settings are
-tuned. The models learned, estimator, finisher, judge and epll take --images alone; epll with --start tunes its
+tuned. The models learned, estimator, finisher, judge, focus and epll take --images alone; epll with --start tunes its
 settings. A run that was stopped resumes when the same command is given again.
 """
 
@@ -118,7 +119,7 @@ def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Pat
     if model in tuning.TUNABLE or (model == "epll" and options.start):
         method = methods.lookup(model, load_params(options.start) if options.start else None)
         return tuning.tune(method, _source(options), options.steps or 300, options.learning_rate or 0.1, report)
-    if model not in ("epll", "learned", "estimator", "finisher", "judge"):
+    if model not in ("epll", "learned", "estimator", "finisher", "judge", "focus"):
         raise ValueError(f"there is no model {model!r}; see hqdeblur-train --help")
     if not options.images or options.noise or options.triples or options.steps == 0:
         raise ValueError(f"{model} trains on --images alone, without --noise or --triples, for at least one step")
@@ -129,6 +130,9 @@ def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Pat
     chosen = _given(steps=options.steps, batch=options.batch, learning_rate=options.learning_rate, seed=options.seed)
     if model == "judge":
         return judge.train(photographs, options.examples or 300, options.seed, report, checkpoint)
+    if model == "focus":
+        params = _start(options, model, lambda: focus_network.init_params(key))
+        return focus.train(params, photographs, focus.Settings(**chosen), report, checkpoint)
     if model in ("estimator", "finisher"):
         new, lesson = {
             "estimator": (lambda: estimator_network.init_params(key), estimator.descending),

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import jax
 import optax
 
-Report: TypeAlias = Callable[[str, int, int, float], None]  # the phase, steps done, their total, and a score in dB
+Report: TypeAlias = Callable[[str, int, int, float], None]  # the phase, steps done, their total, and a score
 
 NOT_LAYERS = (".stages", "['knobs']")  # matrices that are tables of numbers, and are not to be orthogonalised
 
