@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 class Status(enum.IntFlag):
     """What only the computation can find out. `Status(int(restored.status))` names the bits."""
 
-    NO_BLUR = 1  # the photograph is sharp, and comes back as it was
+    NO_BLUR = 1  # the photograph is sharp, or its subject is, and it comes back as it was
     UNTRUSTED_KERNEL = 2  # no kernel could be trusted, and the photograph comes back as it was
     KERNEL_AT_EDGE = 4  # the estimated kernel meets the edge of its frame: give a larger kernel_size
     BAD_INPUT = 8  # under jit, vmap or grad, values that would have raised an error

@@ -6,6 +6,8 @@ from scipy import ndimage
 
 from hqdeblur import Status, deblur, kernels
 from hqdeblur.blind import contest, estimate, focus, levels
+from hqdeblur.blind.descent import Candidate, Source
+from hqdeblur.blind.forms import likeness
 from hqdeblur.training import focus as trainer
 from hqdeblur.weights import shipped
 
@@ -49,6 +51,15 @@ def test_only_a_doubtful_spot_on_a_partly_sharp_photograph_is_refused():
     assert not refused(in_focus(0), kernels.disc(3), 2.5)
     assert not refused(in_focus(60), shake(20, seed=5), 2.5)
     assert not refused(in_focus(90), kernels.disc(3), contest.SURE)
+
+
+def test_a_refused_winner_is_where_the_search_for_roll_starts(monkeypatch):
+    blurs = kernels.disc(3), shake(20, seed=5)
+    rivals = [Candidate(Source.VARIATIONAL, None, levels.PLAIN, kernel, 1.0) for kernel in blurs]
+    monkeypatch.setattr(contest, "compete", lambda *_: [(rivals, np.array([2.5, 1]))])
+    found = estimate.estimate(estimate.look_at(in_focus(60), None, 1.0), None, "learned", lambda *_: None)
+    assert (found.kernel.tolist(), found.status) == ([[1]], Status.NO_BLUR)
+    assert likeness(found.hint, blurs[0]) > 0.99
 
 
 @pytest.mark.slow

@@ -23,7 +23,12 @@ SHARP_WIDTH = 1.1  # the deviation, in pixels, of the softness that any lens lea
 EDGES_WIDTH = 1.5  # the same for a kernel fitted to edges, whose ridge term widens even a delta
 LEAST_SHARPENING = 0.15  # the logarithm of the gain in gradient energy below which a kernel changes nothing
 SPOT = kernels.gaussian(1.5)
-SHALLOW = (0.7, 7.0, -0.86, -4.5)  # the weights of `only_shallow_focus`, by logistic regression
+SHALLOW = (
+    0.7,
+    7.0,
+    -0.86,
+    -4.5,
+)  # the weights of `only_shallow_focus`, by logistic regression on generated photographs
 
 
 class Estimate(NamedTuple):
@@ -70,11 +75,15 @@ def only_shallow_focus(finest: levels.Level, kernel: np.ndarray, merit: float) -
     return bool(np.dot(SHALLOW, signs) > 0)
 
 
+def _at_full_size(candidate: Candidate, bound: float) -> np.ndarray:
+    return levels.zoom(candidate.kernel, 1 / candidate.scale, int(bound) | 1)
+
+
 def _hint(rounds: list[contest.Round], bound: float) -> np.ndarray | None:
     """The longest kernel of any round that was predicted to beat a delta, at full resolution."""
     doubtful = [each for round_ in rounds for each, merit in zip(*round_) if 0 < merit != LEAST_MERIT]
     longest = max(doubtful, key=lambda each: descent.span(each) / each.scale, default=None)
-    return None if longest is None else levels.zoom(longest.kernel, 1 / longest.scale, int(bound) | 1)
+    return None if longest is None else _at_full_size(longest, bound)
 
 
 def estimate(pyramid: levels.Pyramid, size: int | None, method: str, progress: Progress) -> Estimate:
@@ -100,10 +109,10 @@ def estimate(pyramid: levels.Pyramid, size: int | None, method: str, progress: P
     else:
         rounds = contest.compete(pyramid, bound, functools.partial(rate, held={}), tick)
         best, status = verdict(*rounds[-1])
-        if not status and only_shallow_focus(finest, best.kernel, rounds[-1][1].max()):
-            status = Status.NO_BLUR
         if status & Status.NO_BLUR:
             return Estimate(delta, status, _hint(rounds, bound))
+        if not status and only_shallow_focus(finest, best.kernel, rounds[-1][1].max()):
+            return Estimate(delta, Status.NO_BLUR, _at_full_size(best, bound))
     thick, finer = best.source in (Source.EDGES, Source.TRAIL), scales[scales.index(best.scale) + 1 :]
     if method == "learned" and not thick:  # the finisher gets its pass even if the contest went to the last level
         best, finer = best._replace(fit=descent.finishing_fit), finer or [1.0]
