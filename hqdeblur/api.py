@@ -9,7 +9,7 @@ import numpy as np
 from hqdeblur import checks, kernels, methods, tiling
 from hqdeblur.blind import field
 from hqdeblur.core.arrays import AnyArray, from_planes, namespace, to_unit
-from hqdeblur.core.canvas import Solver, make_canvas, observe, placement
+from hqdeblur.core.canvas import Solution, Solver, make_canvas, observe, placement
 from hqdeblur.core.noise import QUIETEST, noise_level, range_gain
 from hqdeblur.result import LEFT_ALONE, Restored, Status
 
@@ -35,6 +35,8 @@ def _gain(image: AnyArray, ignored: AnyArray | None) -> tuple[AnyArray, AnyArray
 
 
 def _checked_gain(image: np.ndarray, ignored: np.ndarray | None) -> float:
+    if ignored is None and np.isfinite(peak := image.max()):  # several times quicker
+        return range_gain(to_unit(peak))
     gain, any_seen = _gain(image, ignored)
     if not any_seen:
         raise ValueError("every pixel of the image is masked, NaN or infinite")
@@ -177,8 +179,11 @@ def deblur(
         place = np.array([each.start + each.stop - side for each, side in zip(part, image.shape)]) / 2
         return make_canvas(image[part], blur.kernel_at(place), level, ignored=hidden, gain=gain, shape=shape)
 
-    latent, inliers = tiling.solve_tiled(*chosen, canvas_of, image.shape, blur.reach, box, progress, blur.stride)
-    restored = from_planes(latent, image.ndim)
-    restored /= gain
-    np.clip(restored, 0, 1 if clip else None, out=restored)
-    return Restored(restored, blur.kernel, np.clip(inliers, 0, 1, out=inliers), level / gain, np.int32(blur.status))
+    def finish(tile: Solution) -> Solution:
+        latent = tile.latent / gain
+        return Solution(np.clip(latent, 0, 1 if clip else None, out=latent), np.clip(tile.inliers, 0, 1))
+
+    latent, inliers = tiling.solve_tiled(
+        *chosen, canvas_of, finish, image.shape, blur.reach, box, progress, blur.stride
+    )
+    return Restored(from_planes(latent, image.ndim), blur.kernel, inliers, level / gain, np.int32(blur.status))

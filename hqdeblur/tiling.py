@@ -19,6 +19,7 @@ from hqdeblur.core.canvas import GUARD, LADDER, Canvas, Solution, Solver, ladder
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 Box: TypeAlias = tuple[slice, ...]
+Seam: TypeAlias = tuple[np.ndarray, np.ndarray]  # a view of the result, and what to add to it
 
 TILE = 1088  # a tile may always be as large as a square of this side: about 0.5 GB for `learned`
 LONG = 32  # pixels: a longer kernel loses more at each cut, and gets larger tiles in proportion
@@ -27,6 +28,8 @@ CROWDING = 15.5e6  # ... less one for so many pixels of the image itself. This k
 WHOLE = 0.9  # the share of the largest tile up to which an image stays whole
 ALONE = 0.8  # one tile takes this share of the time of two at once
 SHORT = 21  # pixels: up to this side of a kernel, a cut spoils the answer only within its radius
+ROOMY = 2.2  # such squares that two tiles may hold on a GPU or TPU, where the image takes no room
+FEEDERS = 8  # threads that prepare and deliver tiles, so that a GPU or TPU never waits for the host
 FADE = 16  # pixels over which one tile gives way to the next
 
 
@@ -34,6 +37,14 @@ class Span(NamedTuple):
     """The rows, or the columns, that a tile reads, and the weight of its answer on each."""
 
     read: slice
+    weight: np.ndarray
+
+
+class Run(NamedTuple):
+    """Rows or columns of the result, those of a tile's canvas that go there, and their weight."""
+
+    target: slice
+    source: slice
     weight: np.ndarray
 
 
@@ -78,10 +89,16 @@ def _sides(length: int, wanted: slice, kernel_side: int, stride: float) -> dict[
     return {side: count for side, count in counts.items() if side <= (enough or side)}
 
 
-def plan(image_shape: tuple[int, ...], wanted: Box, kernel_shape: tuple[int, ...], stride: float = math.inf) -> Plan:
+def plan(
+    image_shape: tuple[int, ...],
+    wanted: Box,
+    kernel_shape: tuple[int, ...],
+    stride: float = math.inf,
+    on_cpu: bool = True,
+) -> Plan:
     """The plan with which the work ends soonest, of those that memory and `stride` allow, or else the smallest."""
     rows, columns = (_sides(*axis, stride) for axis in zip(image_shape, wanted, kernel_shape))
-    pixels = _room(image_shape, kernel_shape)
+    pixels = _room(image_shape, kernel_shape) if on_cpu else ROOMY * TILE**2
     if max(rows) * max(columns) <= WHOLE * max(pixels, TILE**2):  # cutting costs a little quality
         return Plan((max(rows), max(columns)), 1)
     most = max(pixels, TILE**2, min(rows) * min(columns))
@@ -123,29 +140,40 @@ def _compiled(solve: Solver, devices: tuple[Any, ...]) -> Callable[[Any, Canvas]
     return jax.jit(jax.shard_map(solve_one, mesh=mesh, in_specs=(shared, each), out_specs=each, check_vma=False))
 
 
-def _add(total: Solution, wanted: Box, spans: Sequence[Span], tile: Solution) -> None:
-    """Adds a tile's weighted answer to the part of `total` that it covers."""
-    inside = placement(tuple(len(span.weight) for span in spans), tile.inliers.shape)
-    target, source, weights = [], [], []
-    for part, span, placed in zip(wanted, spans, inside):
-        start = max(part.start, span.read.start)
-        pixels = slice(start, max(start, min(part.stop, span.read.stop)))
-        target.append(_shift(pixels, -part.start))
-        source.append(_shift(pixels, placed.start - span.read.start))
-        weights.append(span.weight[_shift(pixels, -span.read.start)])
-    weight = np.outer(*weights)
-    for whole, piece in zip(total, tile):
-        whole[..., *target] += piece[..., *source] * weight
+def _stacked(*leaves: Any) -> np.ndarray:
+    return np.stack(leaves) if len(leaves) > 1 else np.asarray(leaves[0])[None]
 
 
-def _shift(part: slice, by: int) -> slice:
-    return slice(part.start + by, part.stop + by)
+def _runs(span: Span, wanted: slice, placed: slice) -> list[Run]:
+    """The wanted part of a span that lies at `placed` on its canvas: its flat middle, and its fades."""
+    pixels = np.arange(span.read.start, span.read.stop)
+    kind = (np.ceil(span.weight) + np.floor(span.weight)) * ((wanted.start <= pixels) & (pixels < wanted.stop))
+    ends, offset = np.flatnonzero(np.diff(kind, prepend=-1, append=-1)), span.read.start - wanted.start
+    return [
+        Run(slice(a + offset, b + offset), slice(a + placed.start, b + placed.start), span.weight[a:b])
+        for a, b in itertools.pairwise(ends)
+        if kind[a]
+    ]
+
+
+def _deliver(total: Solution, wanted: Box, spans: Sequence[Span], tile: Solution) -> list[Seam]:
+    """Writes the middle of a tile, which no other touches, into `total`, and returns what the seams still need."""
+    inside, seams = placement(tuple(len(span.weight) for span in spans), tile.inliers.shape), []
+    for rows, columns in itertools.product(*map(_runs, spans, wanted, inside)):
+        for whole, plane in zip([*total.latent, total.inliers], [*tile.latent, tile.inliers]):
+            target, values = whole[rows.target, columns.target], plane[rows.source, columns.source]
+            if rows.weight[0] == columns.weight[0] == 1:
+                target[:] = values
+            else:
+                seams.append((target, values * np.outer(rows.weight, columns.weight)))
+    return seams
 
 
 def solve_tiled(
     solve: Solver,
     params: Any,
     canvas_of: Callable[[Box, tuple[int, ...]], Canvas],
+    finish: Callable[[Solution], Solution],
     image_shape: tuple[int, ...],
     kernel_shape: tuple[int, ...],
     wanted: Box,
@@ -158,34 +186,38 @@ def solve_tiled(
         solve: the solver.
         params: its parameters.
         canvas_of: puts the given rows and columns of the image on a canvas of the given shape.
+        finish: turns a tile's answer into the values that are blended.
         image_shape: (H, W) or (H, W, C).
         kernel_shape: sets the overlap.
         wanted: the part to solve for. Its surroundings are read too.
         progress: told how many tiles are done.
         stride: about how far apart tiles may be, if the kernel changes across the image.
     """
-    shape, at_once = plan(image_shape, wanted, kernel_shape, stride)
+    on_cpu = jax.default_backend() == "cpu"
+    shape, at_once = plan(image_shape, wanted, kernel_shape, stride, on_cpu)
     tiles = list(itertools.product(*(split(*axis) for axis in zip(image_shape, wanted, kernel_shape, shape))))
     devices = tuple(jax.local_devices()[: len(tiles)])
     batches = [tiles[i : i + len(devices)] for i in range(0, len(tiles), len(devices))]
-
     compiled = _compiled(solve, devices)
-
-    def run(batch: list[tuple[Span, ...]]) -> Solution:
-        canvases = [canvas_of(tuple(span.read for span in spans), shape) for spans in batch]
-        canvases += canvases[-1:] * (len(devices) - len(batch))
-        return jax.device_get(compiled(params, jax.tree.map(lambda *leaves: np.stack(leaves), *canvases)))
-
+    params = jax.device_put(params) if len(batches) > 1 else params
     size = [part.stop - part.start for part in wanted]
     latent = np.zeros((*size, math.prod(image_shape[2:])), np.float32).transpose(2, 0, 1)  # in the user's order
     total = Solution(latent, np.zeros(size, np.float32))
+
+    def run(batch: list[tuple[Span, ...]]) -> list[Seam]:
+        canvases = [canvas_of(tuple(span.read for span in spans), shape) for spans in batch]
+        canvases += canvases[-1:] * (len(devices) - len(batch))
+        answers = jax.device_get(compiled(params, jax.tree.map(_stacked, *canvases)))
+        finished = (finish(Solution(*answer)) for answer in zip(*answers))
+        return [seam for spans, tile in zip(batch, finished) for seam in _deliver(total, wanted, spans, tile)]
+
     progress("deblurring", 0, len(tiles))
-    threads = ThreadPoolExecutor(at_once)  # the devices work on while this thread blends
+    threads = ThreadPoolExecutor(at_once if on_cpu else FEEDERS)
     try:
-        for index, (batch, finished) in enumerate(zip(batches, threads.map(run, batches))):
-            for spans, *answer in zip(batch, *finished):
-                _add(total, wanted, spans, Solution(*answer))
-            progress("deblurring", index * len(devices) + len(batch), len(tiles))
+        for index, seams in enumerate(threads.map(run, batches)):  # in order, so that the sums round alike each time
+            for target, values in seams:
+                target += values
+            progress("deblurring", min((index + 1) * len(devices), len(tiles)), len(tiles))
     finally:
         threads.shutdown(cancel_futures=True)
     return total

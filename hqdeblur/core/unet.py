@@ -10,6 +10,8 @@ from hqdeblur.core.arrays import stored
 from hqdeblur.core.layers import conv, fold, mix, random_weights, unfold
 
 BLOCK_LEVELS = {"encode0": 0, "encode1": 1, "middle": 2, "decode1": 1, "decode0": 0}
+FINER_LAYERS: tuple[str, ...] = ("enter", "leave", "down0", "up0")  # and the blocks above the coarsest level
+FINER_LAYERS += tuple(f"{name}_{n}" for name, level in BLOCK_LEVELS.items() if level < 2 for n in ("first", "second"))
 
 
 def init_unet(key: Array, inputs: int, outputs: int, widths: Sequence[int], code_size: int) -> dict[str, Array]:

@@ -20,7 +20,7 @@ from hqdeblur.core.layers import log_rms, random_weights, squash
 from hqdeblur.core.noise import noise_level
 from hqdeblur.core.operators import convolve, mean_plane, power, shifts
 from hqdeblur.core.outliers import clipped_residual
-from hqdeblur.core.unet import empty_memory, init_unet, unet
+from hqdeblur.core.unet import FINER_LAYERS, empty_memory, init_unet, unet
 
 COLOUR_FEATURES = 5  # groups of three input planes; one more plane marks the observed and the clipped pixels
 MODEL_NOISE = 0.003  # the least error that the blur model itself is taken to have
@@ -28,7 +28,10 @@ BRIGHTEST = 60.0  # times white
 
 
 class LearnedParams(NamedTuple):
-    """The weights of `learned` and `fast`: an embedding for each stage, and two networks that all stages share."""
+    """The weights of `learned` and `fast`: an embedding for each stage, and two networks.
+
+    A layer of `network` is one matrix that all stages share, or a stack with a matrix for each stage.
+    """
 
     stages: Array
     controller: dict[str, Array]
@@ -61,7 +64,7 @@ class State(NamedTuple):
 
 
 def init_params(key: Array, stages: int = 8, widths: Sequence[int] = (32, 64, 128), code: int = 64) -> LearnedParams:
-    """Untrained weights. The defaults are the shipped model's sizes."""
+    """Untrained weights that all stages share. The defaults are the shipped model's sizes."""
     keys = jax.random.split(key, 5)
     controller = {
         "first": random_weights(keys[0], 7, code),
@@ -70,6 +73,19 @@ def init_params(key: Array, stages: int = 8, widths: Sequence[int] = (32, 64, 12
     }
     network = init_unet(keys[3], 3 * COLOUR_FEATURES + 1, 8, widths, code)
     return LearnedParams(0.5 * jax.random.normal(keys[4], (stages, code)), controller, network)
+
+
+def untied(params: LearnedParams) -> LearnedParams:
+    """The same model, with the U-Net's finer layers repeated for each stage: more weights to train, at no more work."""
+    shared = {name: params.network[name] for name in FINER_LAYERS if params.network[name].ndim == 2}
+    stacks = {name: jnp.stack([layer] * len(params.stages)) for name, layer in shared.items()}
+    return params._replace(network=params.network | stacks)
+
+
+def feature_dtype() -> DTypeLike:
+    """bfloat16 on a GPU or TPU, unless `jax.default_matmul_precision` asks for float32."""
+    exact = jax.config.jax_default_matmul_precision in ("float32", "highest")  # type: ignore[attr-defined]
+    return jnp.float32 if exact or jax.default_backend() == "cpu" else jnp.bfloat16
 
 
 def tone(values: Array) -> Array:
@@ -117,9 +133,10 @@ def corrections(otf: Array, residual: Array, inliers: Array, damping: Array, cau
 
 def for_grey(network: dict[str, Array]) -> dict[str, Array]:
     """The network that gives on one channel what `network` gives on three equal ones, with less work."""
-    enter = network["enter"].reshape(36, 3 * COLOUR_FEATURES + 1, -1)
-    summed = enter[:, :-1].reshape(36, COLOUR_FEATURES, 3, -1).sum(2)
-    return network | {"enter": jnp.concatenate([summed, enter[:, -1:]], 1).reshape(-1, enter.shape[-1])}
+    *stack, _, width = network["enter"].shape
+    enter = network["enter"].reshape(-1, 3 * COLOUR_FEATURES + 1, width)
+    summed = enter[:, :-1].reshape(-1, COLOUR_FEATURES, 3, width).sum(2)
+    return network | {"enter": jnp.concatenate([summed, enter[:, -1:]], 1).reshape(*stack, -1, width)}
 
 
 def stage(params: LearnedParams, canvas: Canvas, grey: Array, state: State, embedding: Array, progress: Array) -> State:
@@ -157,9 +174,7 @@ def stage(params: LearnedParams, canvas: Canvas, grey: Array, state: State, embe
     return State(latent, mean_plane(inliers), maps[6], 3 * jnp.tanh(maps[7] / 3), memory, summary)
 
 
-def run_stages(
-    params: LearnedParams, canvas: Canvas, count: int, grey: Array | None = None, dtype: DTypeLike = jnp.float32
-) -> tuple[Solution, Array]:
+def run_stages(params: LearnedParams, canvas: Canvas, count: int, grey: Array | None = None) -> tuple[Solution, Array]:
     """The solution after the first `count` stages, and the (count, C, H, W) latent images on the way.
 
     Args:
@@ -167,7 +182,6 @@ def run_stages(
         canvas: the problem.
         count: how many stages to run.
         grey: for training in mixed batches: 1 if the canvas's three channels are one grey image, or else 0.
-        dtype: of the U-Net's features.
     """
     shape = canvas.mask.shape
     if len(canvas.blurred) == 1:
@@ -176,14 +190,16 @@ def run_stages(
     guess = first_guess(canvas.blurred, canvas.mask)
     canvas = canvas._replace(noise=apparent_noise(canvas))
 
-    def step(state: State, inputs: tuple[Array, Array]) -> tuple[State, Array]:
-        state = stage(params, canvas, is_grey, state, *inputs)
+    def step(state: State, inputs: tuple[dict[str, Array], Array, Array]) -> tuple[State, Array]:
+        layers, embedding, progress = inputs
+        state = stage(params._replace(network=params.network | layers), canvas, is_grey, state, embedding, progress)
         return state, state.latent
 
-    zeros, memory = jnp.zeros(shape, jnp.float32), empty_memory(params.network, shape, dtype)
+    zeros, memory = jnp.zeros(shape, jnp.float32), empty_memory(params.network, shape, feature_dtype())
     start = State(guess, zeros, zeros, zeros, memory, jnp.zeros(4, jnp.float32))
     progress = jnp.linspace(0, 1, len(params.stages), dtype=jnp.float32)
-    last, latents = jax.lax.scan(step, start, (params.stages[:count], progress[:count]))
+    stacks = {name: stack[:count] for name, stack in params.network.items() if stack.ndim == 3}
+    last, latents = jax.lax.scan(step, start, (stacks, params.stages[:count], progress[:count]))
     return Solution(last.latent, last.inliers), latents
 
 

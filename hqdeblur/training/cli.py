@@ -145,7 +145,7 @@ def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Pat
         **chosen,
         **_given(side=options.side, longest_blur=options.longest_blur, estimated=options.estimated, soft=options.soft),
     )
-    return solver.train(params, photographs, settings, report, checkpoint)
+    return solver.train(params if options.shared else learned.untied(params), photographs, settings, report, checkpoint)
 
 
 def main(arguments: Sequence[str]) -> None:

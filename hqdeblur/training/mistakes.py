@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from scipy import fft, ndimage
+from scipy import ndimage
 
 from hqdeblur import kernels
 from hqdeblur.api import estimate_kernel
@@ -26,7 +26,7 @@ def aligned(estimate: np.ndarray, kernel: np.ndarray) -> tuple[np.ndarray, float
     shape = lag_shape(kernel.shape)
     true_otf = transfer_function(kernel, shape)
     shift = np.asarray(jax.jit(best_shift)(transfer_function(estimate, shape), true_otf))
-    moved = fft.ifft2(ndimage.fourier_shift(fft.fft2(estimate), -shift)).real
+    moved = ndimage.shift(estimate, -shift, mode="grid-constant")  # a Fourier shift would ring across the frame
     return kernels.normalise(np.maximum(moved, 0)), float(jax.jit(kernel_errors)(estimate, true_otf)[0])
 
 

@@ -18,17 +18,20 @@ def falling(highest: float, steps: int) -> optax.Schedule:
 
 
 def muon(learning_rate: float, steps: int) -> optax.GradientTransformation:
-    """Muon on the layers and Adam on the rest, at a `falling` rate."""
+    """Muon on the layers, or on each of a stack of them, and Adam on the rest, at a `falling` rate."""
     rate = falling(learning_rate, steps)
 
     def labels(params: Any) -> Any:
         def label(path: Any, leaf: Any) -> str:
-            return "layer" if leaf.ndim == 2 and not jax.tree_util.keystr(path).endswith(NOT_LAYERS) else "other"
+            return "layer" if leaf.ndim >= 2 and not jax.tree_util.keystr(path).endswith(NOT_LAYERS) else "other"
 
         return jax.tree.map_with_path(label, params)
 
+    def last_two(layers: Any) -> Any:
+        return jax.tree.map(lambda leaf: optax.contrib.MuonDimensionNumbers(leaf.ndim - 2, leaf.ndim - 1), layers)
+
     parts = {
-        "layer": optax.contrib.muon(rate, weight_decay=0.01),
+        "layer": optax.contrib.muon(rate, weight_decay=0.01, muon_weight_dimension_numbers=last_two),
         "other": optax.adam(lambda i: 0.3 * rate(i), b2=0.99),
     }
     return optax.partition(parts, labels)

@@ -1,5 +1,7 @@
 """Trains the default solver end to end, on examples that are made on the device."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from jax.typing import DTypeLike
 
 from hqdeblur.solvers import learned
 from hqdeblur.training import checkpoints, mistakes, synthetic
 from hqdeblur.training.networks import Report, muon
 
 SAVE_EVERY = 100
+KERNELS = 3000  # generated ones in the bank, each used in eight orientations
 LEAST_ERROR = 2e-5  # keeps the easiest examples from outweighing the rest
 
 
@@ -43,11 +45,11 @@ class Settings(NamedTuple):
     seed: int = 0
 
 
-def loss(params: learned.LearnedParams, example: tuple[Any, Array, Array], dtype: DTypeLike) -> tuple[Array, Array]:
+def loss(params: learned.LearnedParams, example: tuple[Any, Array, Array]) -> tuple[Array, Array]:
     """Negative PSNR: of the last stage, a little of the one that `fast` ends on, and a trace of the others."""
     canvas, sharp, grey = example
     count = len(params.stages)
-    latents = learned.run_stages(params, canvas, count, grey, dtype)[1]
+    latents = learned.run_stages(params, canvas, count, grey)[1]
 
     def shown(values: Array) -> Array:  # above white only a trace counts, so that lights are still pulled the right way
         return 0.7 * jnp.minimum(values, 1) + 0.3 * learned.tone(values)
@@ -62,6 +64,41 @@ def kernels_beside(checkpoint: Path) -> Path:
     return checkpoint.with_name(f"{checkpoint.name}.kernels")
 
 
+def make_banks(
+    photographs: Sequence[np.ndarray], settings: Settings, report: Report, checkpoint: Path | None
+) -> synthetic.Banks:
+    """The frames and kernels that the examples are made of."""
+    rng, count = np.random.default_rng(settings.seed), min(KERNELS, settings.steps * settings.batch)
+    pairs = [synthetic.kernel_pair(rng, settings.longest_blur) for _ in range(count)]
+    if settings.estimated:
+        kept = checkpoint and kernels_beside(checkpoint)
+        real = mistakes.estimated_pairs(
+            photographs, settings.estimated, settings.longest_blur, settings.seed, report, kept
+        )
+        pairs += itertools.islice(itertools.cycle(real), max(count, len(real)))
+    return synthetic.make_banks(rng, photographs, pairs, settings.side, settings.soft)
+
+
+def make_optimiser(settings: Settings) -> optax.GradientTransformation:
+    """Muon, with a guard against the rare example whose gradient explodes."""
+    clipped = optax.chain(optax.clip_by_global_norm(1.0), muon(settings.learning_rate, settings.steps))
+    return optax.apply_if_finite(clipped, 100)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def update(settings: Settings, params: Any, moments: Any, banks: synthetic.Banks, step: int) -> tuple[Any, Any, Array]:
+    """One step on a new batch: the parameters, the optimiser's state, and the batch's PSNR."""
+    keys = jax.random.split(jax.random.fold_in(jax.random.key(settings.seed), step), settings.batch)
+    examples = jax.vmap(lambda key: synthetic.sample(key, banks, settings.side))(keys)
+
+    def objective(params: Any) -> tuple[Array, Array]:
+        return jax.tree.map(jnp.mean, jax.vmap(lambda example: loss(params, example))(examples))
+
+    slope, score = jax.grad(objective, has_aux=True)(params)
+    change, moments = make_optimiser(settings).update(slope, moments, params)
+    return optax.apply_updates(params, change), moments, score
+
+
 def train(
     params: learned.LearnedParams,
     photographs: Sequence[np.ndarray],
@@ -72,38 +109,12 @@ def train(
     """Trains from `params` on 8-bit colour `photographs`, and resumes from `checkpoint` if it exists."""
     if settings.side % 8 or not 4 <= settings.longest_blur <= settings.side / 2:
         raise ValueError("the side must be a multiple of 8, and the longest blur from 4 pixels to a half of the side")
-    rng = np.random.default_rng(settings.seed)
-    pairs = [
-        synthetic.kernel_pair(rng, settings.longest_blur) for _ in range(min(6000, settings.steps * settings.batch))
-    ]
-    if settings.estimated:
-        kept = checkpoint and kernels_beside(checkpoint)
-        real = mistakes.estimated_pairs(
-            photographs, settings.estimated, settings.longest_blur, settings.seed, report, kept
-        )
-        pairs += real * max(1, len(pairs) // max(len(real), 1))
-    banks = synthetic.make_banks(rng, photographs, pairs, settings.side, settings.soft)
-    dtype = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
-    clipped = optax.chain(optax.clip_by_global_norm(1.0), muon(settings.learning_rate, settings.steps))
-    optimiser = optax.apply_if_finite(clipped, 100)
+    banks = make_banks(photographs, settings, report, checkpoint)
     store = checkpoints.Checkpoint(checkpoint, checkpoints.fingerprint(settings, (params, photographs)))
-    done, (params, moments) = checkpoints.restore(store, (params, optimiser.init(params)))
-
-    @jax.jit
-    def update(params: Any, moments: Any, banks: synthetic.Banks, step: int) -> tuple[Any, Any, Array]:
-        keys = jax.random.split(jax.random.fold_in(jax.random.key(settings.seed), step), settings.batch)
-        examples = jax.vmap(lambda key: synthetic.sample(key, banks, settings.side))(keys)
-
-        def objective(params: Any) -> tuple[Array, Array]:
-            return jax.tree.map(jnp.mean, jax.vmap(lambda example: loss(params, example, dtype))(examples))
-
-        slope, score = jax.grad(objective, has_aux=True)(params)
-        change, moments = optimiser.update(slope, moments, params)
-        return optax.apply_updates(params, change), moments, score
-
+    done, (params, moments) = checkpoints.restore(store, (params, make_optimiser(settings).init(params)))
     scores = []
     for step in range(done, settings.steps):
-        params, moments, score = update(params, moments, banks, step)
+        params, moments, score = update(settings, params, moments, banks, step)
         scores.append(score)
         if (step + 1) % SAVE_EVERY == 0 or step + 1 == settings.steps:
             if not np.isfinite(jax.device_get(scores)).any():

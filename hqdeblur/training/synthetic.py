@@ -16,6 +16,7 @@ from hqdeblur.core.canvas import Canvas
 from hqdeblur.core.noise import noise_level
 from hqdeblur.training import scenes
 
+FRAME = (320, 480)  # a smaller photograph is enlarged to this, and a larger one is cropped
 TO_YCC = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 
 
@@ -52,7 +53,7 @@ class Draws:
 
 def kernel_pair(rng: np.random.Generator, longest: float) -> tuple[np.ndarray, np.ndarray]:
     """A blur of up to `longest` pixels, and a wrong estimate of it on the same frame."""
-    span = scenes.log_uniform(rng, 4, longest) if rng.random() < 0.5 else rng.uniform(0.2, 0.6) * longest
+    span = scenes.log_uniform(rng, 4, longest) if rng.random() < 0.5 else min(rng.uniform(10, 32), longest)
     kernel = np.pad(kernels.delta() if rng.random() < 0.025 else scenes.any_blur(rng, span), 1)
     return kernel, scenes.misjudged(rng, kernel)
 
@@ -65,7 +66,7 @@ def make_banks(
     soft: float,
 ) -> Banks:
     """Frames for crops of `side` pixels, a share `soft` of them enlarged too, and some drawn; and the `pairs`."""
-    shape, frames = (side * 5 // 3, side * 5 // 2), []
+    shape, frames = (max(side, FRAME[0]), max(side, FRAME[1])), []
     for photograph in photographs:
         image = Image.fromarray(photograph.swapaxes(0, 1) if len(photograph) > photograph.shape[1] else photograph)
         least = max(shape[0] / image.height, shape[1] / image.width, 1)
@@ -97,13 +98,18 @@ def _tied(planes: Array, when: Array) -> Array:
     return jnp.where(when, planes[:1], planes)
 
 
+def _turned(draw: Draws, planes: Array) -> Array:
+    """Square planes in any of their eight orientations."""
+    for axis in (1, 2):
+        planes = jnp.where(draw.chance(0.5), jnp.flip(planes, axis), planes)
+    return jnp.where(draw.chance(0.5), planes.swapaxes(1, 2), planes)
+
+
 def _scene(draw: Draws, frames: Array, side: int) -> Array:
     """A crop, flipped and toned at random. One in four is made a night scene, with lights far above white."""
     corner = [draw.index(len(frames)), *(draw.index(n - side + 1) for n in frames.shape[1:3]), jnp.int32(0)]
     scene = jax.lax.dynamic_slice(frames, corner, (1, side, side, 3))[0].transpose(2, 0, 1) / 255.0
-    for axis, probability in enumerate((0.25, 0.5, 0.5)):
-        scene = jnp.where(draw.chance(probability), jnp.flip(scene, axis), scene)
-    scene = jnp.where(draw.chance(0.5), scene.swapaxes(1, 2), scene)
+    scene = _turned(draw, jnp.where(draw.chance(0.25), scene[::-1], scene))
     scene = jnp.where(draw.chance(0.3), draw.uniform(0.4, 1) * scene ** draw.log_uniform(0.7, 1.6), scene)
 
     night = scene ** draw.uniform(1, 2.5) * draw.log_uniform(1, 2.2)
@@ -147,8 +153,8 @@ def _damaged(draw: Draws, image: Array, grey: Array) -> Array:
 def sample(key: Array, banks: Banks, side: int) -> tuple[Canvas, Array, Array]:
     """One example of `side` pixels: its canvas, the (3, H, W) sharp scene, and 1 if its channels are one grey image.
 
-    One in five follows the blur model exactly. The rest may be blurred in linear light and then gamma-encoded, be
-    compressed, or come with a wrong kernel: that is what suits the solver to real photographs.
+    One in five follows the blur model exactly. The rest may have a soft lens, be blurred in linear light and then
+    gamma-encoded, be compressed, or come with a wrong kernel: that is what suits the solver to real photographs.
     """
     draw, shape = Draws(key), (side, side)
     grey, exact, row = draw.chance(0.45), draw.chance(0.2), draw.index(len(banks.kernels))
@@ -156,7 +162,9 @@ def sample(key: Array, banks: Banks, side: int) -> tuple[Canvas, Array, Array]:
     sharp = jnp.where(grey, jnp.sum(TO_YCC[0][:, None, None] * sharp, 0), sharp)
     gamma = jnp.where(~exact & draw.chance(0.2), draw.uniform(1.2, 2.3), 1.0)
     sharp = jnp.where(gamma > 1, jnp.minimum(sharp, 40 ** (1 / gamma)), sharp)
-    true_otf, wrong_otf = op.transfer_function(banks.kernels[row], shape)
+    lens = ~exact & draw.chance(0.15)
+    sharp = jnp.where(lens, jnp.maximum(op.smooth(sharp, draw.uniform(0.4, 1.1)), 1e-6), sharp)
+    true_otf, wrong_otf = op.transfer_function(_turned(draw, banks.kernels[row]), shape)
     blurred = jnp.maximum(op.convolve(sharp**gamma, true_otf), 0) ** (1 / gamma)
     image = _damaged(draw, _noisy(draw, blurred, grey, exact), grey)
 
