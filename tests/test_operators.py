@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -112,3 +115,21 @@ def test_the_convolution_layer_is_scipys_correlation(shape, channels):
 def test_the_local_minimum_is_scipys(side):
     (image,) = arrays((31, 40))
     np.testing.assert_array_equal(op.local_minimum(image, side), ndimage.minimum_filter(image, side | 1, mode="wrap"))
+
+
+def test_convolutions_side_by_side_do_not_deadlock():
+    """They do on a CPU with the releases of jaxlib that pyproject.toml excludes."""
+    program = """
+import jax, numpy as np
+from concurrent.futures import ThreadPoolExecutor
+from hqdeblur.core.operators import smooth
+
+@jax.jit
+def busy(image):
+    return jax.lax.fori_loop(0, 20, lambda _, x: sum(smooth(jax.numpy.sin(k * x), k) for k in (1, 2, 3)), image)
+
+with ThreadPoolExecutor(2) as threads:
+    results = list(threads.map(lambda x: np.asarray(busy(x)), [np.ones((3, 256, 256), "f4")] * 6))
+assert np.isfinite(results).all()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)

@@ -75,7 +75,8 @@ def make_banks(
         real = mistakes.estimated_pairs(
             photographs, settings.estimated, settings.longest_blur, settings.seed, report, kept
         )
-        pairs += itertools.islice(itertools.cycle(real), max(count, len(real)))
+        for true, found in itertools.islice(itertools.cycle(real), max(count, len(real))):
+            pairs.append((true, true + rng.uniform(0.3, 1) * (found - true)))  # a larger photograph errs less
     return synthetic.make_banks(rng, photographs, pairs, settings.side, settings.soft)
 
 

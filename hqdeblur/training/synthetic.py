@@ -173,5 +173,5 @@ def sample(key: Array, banks: Banks, side: int) -> tuple[Canvas, Array, Array]:
     rows, columns = jnp.clip(pixels, top, side - 1 - bottom), jnp.clip(pixels, left, side - 1 - right)
     seen = (rows == pixels)[:, None] & (columns == pixels)
     image = image[:, rows][:, :, columns]
-    otf = jnp.where(~exact & draw.chance(jnp.where(gamma > 1, 0.7, 0.35)), wrong_otf, true_otf)
+    otf = jnp.where(~exact & draw.chance(jnp.where(gamma > 1, 0.7, 0.3)), wrong_otf, true_otf)
     return Canvas(image, jnp.float32(seen), otf, noise_level(image.transpose(1, 2, 0), ~seen)), sharp, jnp.float32(grey)
