@@ -8,7 +8,9 @@ from scipy import ndimage
 
 import hqdeblur
 from hqdeblur import deblur, kernels
-from hqdeblur.methods import METHODS
+from hqdeblur.core.canvas import make_canvas
+from hqdeblur.methods import METHODS, default_params
+from hqdeblur.solvers import learned
 
 KERNEL = shake(9)
 BLURRED, SHARP = photograph(scene(88), KERNEL, 0.005)
@@ -150,3 +152,28 @@ def test_parameters_survive_a_file(method, tmp_path):
     hqdeblur.save_params(tmp_path / "p", hqdeblur.default_params(method))
     restored = deblur(BLURRED, KERNEL, method=method, params=hqdeblur.load_params(tmp_path / "p"))
     assert decibels(restored.image, deblur(BLURRED, KERNEL, method=method).image) > 60
+
+
+@pytest.mark.parametrize("colour", [False, True])
+def test_a_stage_uses_its_own_layers_and_shared_ones_alike(colour):
+    shared = learned.init_params(jax.random.key(0), 2, (8, 8, 8), 8)
+    untied = learned.untied(shared)
+    changed = untied._replace(network=untied.network | {"enter": untied.network["enter"].at[1].multiply(-1)})
+    canvas = make_canvas(photograph(scene(28, colour=colour), shake(5))[0], shake(5), np.float32(0.01))
+    stages = jax.jit(lambda params: learned.run_stages(params, canvas, 2)[1])
+    np.testing.assert_allclose(stages(untied), stages(shared), atol=1e-4)
+    first, second = abs(stages(changed) - stages(untied)).max((1, 2, 3))
+    assert first < 1e-6 < 1e-4 < second
+
+
+def test_bfloat16_features_cost_little(monkeypatch):
+    """This is what a GPU or TPU runs."""
+
+    def score(dtype):
+        def traced_anew(params, canvas):
+            return learned.run_stages(params, canvas, len(params.stages))[0]
+
+        monkeypatch.setattr(learned, "feature_dtype", lambda: dtype)
+        return decibels(deblur(BLURRED, KERNEL, method=traced_anew, params=default_params()).image, SHARP)
+
+    assert 0 < abs(score(np.float32) - score(jax.numpy.bfloat16)) < 0.05

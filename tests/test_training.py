@@ -92,15 +92,19 @@ def test_a_wrong_command_is_named(arguments, message, tmp_path, monkeypatch):
 
 def test_the_default_solver_trains_from_scratch_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(solver, "SAVE_EVERY", 30)
-    start, path = learned.init_params(jax.random.key(0), 2, (8, 8, 8), 8), tmp_path / "checkpoint"
+    start, path = learned.untied(learned.init_params(jax.random.key(0), 2, (8, 8, 8), 8)), tmp_path / "checkpoint"
     settings, reports = solver.Settings(steps=60, batch=2, side=48, learning_rate=0.02, longest_blur=9), []
     with pytest.raises(Killed):
         solver.train(start, PHOTOGRAPHS, settings, killed_at(("solver", 30)), path)
     trained = solver.train(start, PHOTOGRAPHS, settings, lambda *report: reports.append(report[1]), path)
     assert reports == [60]
-    blurred, sharp = photograph(scene(56), shake(7), 0.02)
-    before, after = (decibels(hqdeblur.deblur(blurred, shake(7), params=p).image, sharp) for p in (start, trained))
-    assert after > before + 0.1
+    assert not np.allclose(*trained.network["enter"])
+    cases = [photograph(scene(56, left=left), shake(7), noise) for left in (0, 100) for noise in (0.002, 0.01, 0.04)]
+    before, after = (
+        np.mean([decibels(hqdeblur.deblur(blurred, shake(7), params=params).image, sharp) for blurred, sharp in cases])
+        for params in (start, trained)
+    )
+    assert after > before + 1
 
 
 def test_the_patch_mixture_gets_likelier():
@@ -147,6 +151,13 @@ def test_an_estimate_is_moved_onto_the_true_kernel():
     moved, error = mistakes.aligned(np.roll(kernel, (2, -3), (0, 1)), kernel)
     np.testing.assert_allclose(moved, kernel, atol=1e-4)
     assert error < 1e-3 < mistakes.aligned(kernel.T, kernel)[1]
+
+
+def test_moving_an_estimate_by_half_a_pixel_spreads_no_haze_over_the_frame():
+    dot = hqdeblur.kernels.delta((61, 61))
+    moved, _ = mistakes.aligned(dot, (dot + np.roll(dot, 1, 0)) / 2)
+    assert moved[30:32, 30].min() > 0.4
+    assert moved[25:37, 25:37].sum() > 0.995
 
 
 @pytest.mark.slow
