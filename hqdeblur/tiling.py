@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,9 +17,9 @@ from jax.sharding import Mesh, PartitionSpec
 
 from hqdeblur.core.canvas import GUARD, LADDER, Canvas, Solution, Solver, ladder, placement
 
-Progress: TypeAlias = Callable[[str, int, int], None]
-Box: TypeAlias = tuple[slice, ...]
-Seam: TypeAlias = tuple[np.ndarray, np.ndarray]  # a view of the result, and what to add to it
+type Progress = Callable[[str, int, int], None]
+type Box = tuple[slice, ...]
+type Seam = tuple[np.ndarray, np.ndarray]  # a view of the result, and what to add to it
 
 TILE = 1088  # a tile may always be as large as a square of this side: about 0.5 GB for `learned`
 LONG = 32  # pixels: a longer kernel loses more at each cut, and gets larger tiles in proportion

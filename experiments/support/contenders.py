@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from hqdeblur.core.canvas import Canvas, Solution
 from hqdeblur.methods import METHODS
 from hqdeblur.solvers import cascade, epll
 
-Contender: TypeAlias = Callable[[Case, str], np.ndarray]
+type Contender = Callable[[Case, str], np.ndarray]
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
 NOISE_TYPES = {"camera": "saturation", "cho": "saturation", "levin": "gaussian", "set": "gaussian"}

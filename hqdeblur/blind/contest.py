@@ -4,7 +4,6 @@ import functools
 import itertools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeAlias
 
 import numpy as np
 
@@ -22,9 +21,9 @@ CLEAR = 0.5  # ... and where it gains less than this, it has about as often foun
 SETTLED_SPAN, SAME = 10, 0.97  # kernels this long and this alike are followed as one
 FIRST_HEAT, SECOND_HEAT = "finding the blur", "trying more kernels"  # as `progress` is told
 
-Rating: TypeAlias = Callable[[levels.Level, list[Candidate]], np.ndarray]
-Advance: TypeAlias = Callable[[float, list[Candidate]], list[Candidate]]
-Round: TypeAlias = tuple[list[Candidate], np.ndarray]
+type Rating = Callable[[levels.Level, list[Candidate]], np.ndarray]
+type Advance = Callable[[float, list[Candidate]], list[Candidate]]
+type Round = tuple[list[Candidate], np.ndarray]
 
 
 def _distinct(candidates: list[Candidate]) -> list[Candidate]:

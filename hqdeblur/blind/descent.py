@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from hqdeblur.weights import shipped
 GRIDS = ((160, 31), (288, 39), (384, 63), (576, 111), (768, 175), (1024, 271))
 ENOUGH, AMPLE = 288, 384  # canvases that hold edges enough to find a kernel, and to finish one
 
-LevelFit: TypeAlias = Callable[[learned.Problem, np.ndarray], np.ndarray]
+type LevelFit = Callable[[learned.Problem, np.ndarray], np.ndarray]
 
 
 class Source(enum.IntEnum):

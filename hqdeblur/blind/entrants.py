@@ -1,7 +1,6 @@
 """Which candidates compete for a photograph's kernel, and at which scale each joins."""
 
 import functools
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +13,7 @@ LATE = 2  # levels
 LIT = 5e-4  # the share of clipped pixels from which a photograph is taken to have lights
 TRAIL_SPAN = 10  # a light's trail joins at the level where it is this long
 
-Entrant: TypeAlias = tuple[float, Candidate]
+type Entrant = tuple[float, Candidate]
 
 
 def _variational(weights: str, scene: int, scale: float) -> Entrant:

@@ -30,7 +30,7 @@ class FocusParams(NamedTuple):
 
 def init_params(key: Array) -> FocusParams:
     """Untrained weights."""
-    sizes = {}
+    sizes: dict[str, tuple[int, int]] = {}
     for level, (before, width) in enumerate(zip((PLANES, *WIDTHS), WIDTHS)):
         sizes |= {f"down{level}": (9 * 4 * before, width), f"again{level}": (9 * width, width)}
     keys = jax.random.split(key, len(sizes))

@@ -5,7 +5,7 @@ generated photographs, that sees each kernel's trial, its form, and how far the 
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from hqdeblur.core.arrays import AnyArray, namespace
 CANVAS, FRAME = 288, 63  # the sides on which trials are run
 NARROWEST = 0.3  # pixels that are added to a width before its logarithm is taken
 
-Trials: TypeAlias = dict[tuple[float, int, bytes], AnyArray]  # `trial.statistics` by scale, window and kernel
+type Trials = dict[tuple[float, int, bytes], AnyArray]  # `trial.statistics` by scale, window and kernel
 
 
 class JudgeParams(NamedTuple):

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -43,7 +43,7 @@ class Level(NamedTuple):
     scale: Scalar
 
 
-Pyramid: TypeAlias = Callable[[float], Level]
+type Pyramid = Callable[[float], Level]
 
 
 def without_impulses(plane: AnyArray) -> AnyArray:

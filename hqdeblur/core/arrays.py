@@ -5,19 +5,19 @@ size costs no compilation, and in `jax.numpy` under a transformation.
 """
 
 import functools
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Complex, Float
 
-AnyArray: TypeAlias = Any  # a NumPy or a JAX array; the result is of the same library
+type AnyArray = Any  # a NumPy or a JAX array; the result is of the same library
 if TYPE_CHECKING:  # a static checker can follow neither the shapes nor which of the two libraries is in use
-    Planes: TypeAlias = Any
-    Plane: TypeAlias = Any
-    Spectrum: TypeAlias = Any
-    Scalar: TypeAlias = Any
+    type Planes = Any
+    type Plane = Any
+    type Spectrum = Any
+    type Scalar = Any
 else:
     Planes = Float[Array | np.ndarray, "channels height width"]
     Plane = Float[Array | np.ndarray, "height width"]

@@ -7,7 +7,7 @@ NaNs and pixels that the user masks are the same case.
 import bisect
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -45,7 +45,7 @@ class Solution(NamedTuple):
     inliers: Plane
 
 
-Solver: TypeAlias = Callable[[Any, Canvas], Solution]
+type Solver = Callable[[Any, Canvas], Solution]
 
 
 def ladder(side: int) -> int:

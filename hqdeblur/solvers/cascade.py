@@ -6,7 +6,7 @@ which is to say that b is completed there by K l.
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -57,7 +57,7 @@ class CascadeParams(NamedTuple):
 
 
 # A prior step replaces the prior by |P l - u|^2 near the present l. It returns P'(u - P l) and the eigenvalues of P'P.
-PriorStep: TypeAlias = Callable[[CascadeParams, Array], tuple[Array, Array]]
+type PriorStep = Callable[[CascadeParams, Array], tuple[Array, Array]]
 
 
 def _with_shrinkage(targets: Array, weight: Array, filters: int) -> CascadeParams:

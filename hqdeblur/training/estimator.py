@@ -138,7 +138,7 @@ def descending(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> G
     enlarged = rng.choice([1, 1, 1, 1.5, 2.2]) if span > 14 else 1
     shot = shoot(rng, photographs, int(enlarged * rng.integers(200, 320)), enlarged * span)
     finest, bound = levels.finest_level(shot.blurred), enlarged * rng.uniform(max(1.2 * span, 8), 60)
-    scene, kernel, factor = rng.choice([levels.PLAIN, levels.marks(finest)]), levels.first_kernel(), 1.0
+    scene, kernel, factor = int(rng.choice([levels.PLAIN, levels.marks(finest)])), levels.first_kernel(), 1.0
     for scale in levels.scales(bound):
         if (length := enlarged * span * scale) > LONG:
             return
@@ -156,7 +156,7 @@ def finishing(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> Ge
     span = rng.uniform(4, 14) if rng.random() < 0.15 else rng.uniform(12, LONG)
     shot = shoot(rng, photographs, int(rng.integers(200, 320)), span)
     finest, bound = levels.finest_level(shot.blurred), rng.uniform(1.2 * span + 4, 60)
-    scene, kernel, last = rng.choice([levels.PLAIN, levels.marks(finest)]), misjudged(rng, shot.kernel), 1.0
+    scene, kernel, last = int(rng.choice([levels.PLAIN, levels.marks(finest)])), misjudged(rng, shot.kernel), 1.0
     scales = [scale for scale in levels.scales(bound) if scale * levels.STEP >= min(1, LEAD / span)]
     for scale in scales[:-1] if span > WINNING_SPAN else scales:
         posed = pose(levels.shrink(finest, scale), scene, kernel, scale / last, bound, ENOUGH, GRIDS)

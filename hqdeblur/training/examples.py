@@ -1,7 +1,7 @@
 """Grey training examples for the stage-wise trainer. A source maps an index to an example, always the same one."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +24,7 @@ class Example(NamedTuple):
     sharp: np.ndarray
 
 
-Source: TypeAlias = Callable[[int], Example]
+type Source = Callable[[int], Example]
 
 
 def score(latent: jax.Array, example: Example) -> jax.Array:

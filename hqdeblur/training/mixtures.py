@@ -19,7 +19,7 @@ def random_patches(rng: np.random.Generator, scenes: Sequence[np.ndarray], count
     chosen = []
     for index, share in zip(*np.unique(rng.integers(len(scenes), size=count), return_counts=True)):
         view = np.lib.stride_tricks.sliding_window_view(
-            np.rot90(scenes[index], int(rng.integers(4))), (epll.PATCH,) * 2
+            np.rot90(scenes[int(index)], int(rng.integers(4))), (epll.PATCH,) * 2
         )
         chosen.append(view[*rng.integers(0, view.shape[:2], (share, 2)).T].reshape(share, -1))
     patches = np.concatenate(chosen)

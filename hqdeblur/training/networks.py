@@ -1,12 +1,12 @@
 """What the trainers share: how they report, and the optimiser for networks."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import optax
 
-Report: TypeAlias = Callable[[str, int, int, float], None]  # the phase, steps done, their total, and a score
+type Report = Callable[[str, int, int, float], None]  # the phase, steps done, their total, and a score
 
 NOT_LAYERS = (".stages", "['knobs']")  # matrices that are tables of numbers, and are not to be orthogonalised
 

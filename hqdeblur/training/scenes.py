@@ -84,7 +84,7 @@ def any_blur(rng: np.random.Generator, span: float, softness: float = 0.9) -> np
     if kind < 0.11:
         return ndimage.gaussian_filter(np.pad(kernels.line(span, rng.uniform(0, 180)), 2), rng.uniform(0.1, softness))
     tremor = rng.choice([0, 0, 0.3, 1]) * rng.random()
-    return kernels.shake(rng, span, tremor=tremor, unevenness=rng.choice([6, 12]), softness=softness)
+    return kernels.shake(rng, span, tremor=tremor, unevenness=float(rng.choice([6, 12])), softness=softness)
 
 
 def warped(rng: np.random.Generator, kernel: np.ndarray, amount: float) -> np.ndarray:
