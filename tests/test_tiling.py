@@ -2,11 +2,13 @@ import os
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 from pictures import decibels, photograph, scene, shake
 
 from hqdeblur import deblur, tiling
+from hqdeblur.core.canvas import Solution
 from hqdeblur.methods import METHODS
 
 KERNEL = shake(9)
@@ -51,6 +53,21 @@ def test_tiles_keep_close_when_the_kernel_changes_across_the_frame(shape, stride
     for *axis, side in zip(shape, whole, (21, 21), tiling.plan(shape, whole, (21, 21), stride).shape):
         served = [span.weight.sum() for span in tiling.split(*axis, side)]
         assert max(served) < 1.5 * stride + tiling.halo(21)
+
+
+def test_the_many_threads_that_feed_an_accelerator_give_the_same_bits_each_time(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(tiling, "TILE", 64)
+    image, steps = np.random.default_rng(0).random((300, 400, 3), "f4"), []
+
+    def brighten(params, canvas):
+        return Solution(1.5 * canvas.blurred, canvas.mask)
+
+    first, second = (deblur(image, KERNEL, method=brighten, progress=lambda *s: steps.append(s)) for _ in range(2))
+    assert steps[-1][2] > tiling.FEEDERS
+    np.testing.assert_allclose(first.image, np.minimum(1.5 * image, 1), atol=1e-6)
+    np.testing.assert_array_equal(first.image, second.image)
+    assert first.image.max() == first.inliers.min() == first.inliers.max() == 1
 
 
 def test_a_crop_is_that_part_of_the_whole():
