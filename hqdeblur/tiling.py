@@ -159,8 +159,9 @@ def _runs(span: Span, wanted: slice, placed: slice) -> list[Run]:
 def _deliver(total: Solution, wanted: Box, spans: Sequence[Span], tile: Solution) -> list[Seam]:
     """Writes the middle of a tile, which no other touches, into `total`, and returns what the seams still need."""
     inside, seams = placement(tuple(len(span.weight) for span in spans), tile.inliers.shape), []
+    planes = [*np.broadcast_to(tile.latent, (len(total.latent), *tile.inliers.shape)), tile.inliers]
     for rows, columns in itertools.product(*map(_runs, spans, wanted, inside)):
-        for whole, plane in zip([*total.latent, total.inliers], [*tile.latent, tile.inliers]):
+        for whole, plane in zip([*total.latent, total.inliers], planes):
             target, values = whole[rows.target, columns.target], plane[rows.source, columns.source]
             if rows.weight[0] == columns.weight[0] == 1:
                 target[:] = values

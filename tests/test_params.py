@@ -8,6 +8,7 @@ import safetensors.numpy
 
 import hqdeblur
 from hqdeblur import load_params, save_params
+from hqdeblur.solvers import learned
 from hqdeblur.solvers.em import EMParams
 
 STORED = Path(__file__).with_name("stored")
@@ -31,6 +32,14 @@ def test_files_of_format_1_open_whole():
         )
         if path.stem not in ("estimator", "judge", "focus"):
             assert type(hqdeblur.methods.lookup(None, params).params) is type(params)
+
+
+def test_layers_for_each_stage_are_stored_whole(tmp_path):
+    params = learned.untied(load_params(STORED / "learned.safetensors"))
+    save_params(tmp_path / "untied.safetensors", params)
+    opened = hqdeblur.methods.lookup(None, load_params(tmp_path / "untied.safetensors")).params
+    assert opened.network["enter"].ndim == 3
+    jax.tree.map(np.testing.assert_array_equal, opened, params)
 
 
 def test_nothing_is_replaced_unasked(path):

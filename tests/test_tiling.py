@@ -70,6 +70,13 @@ def test_the_many_threads_that_feed_an_accelerator_give_the_same_bits_each_time(
     assert first.image.max() == first.inliers.min() == first.inliers.max() == 1
 
 
+def test_a_solver_that_answers_in_grey_fills_every_channel():
+    image = np.random.default_rng(0).random((20, 20, 3), "f4")
+    restored = deblur(image, KERNEL, method=lambda params, canvas: Solution(canvas.blurred[:1], canvas.mask))
+    np.testing.assert_array_equal(restored.image, image[..., [0, 0, 0]])
+    assert restored.inliers.min() == 1
+
+
 def test_a_crop_is_that_part_of_the_whole():
     blurred, _ = photograph(scene(56, 330, left=20), KERNEL, 0.01)
     whole, part = (deblur(blurred, KERNEL, method="tv-l2", crop=crop) for crop in (None, (150, 5, 20, 30)))
