@@ -8,7 +8,7 @@ import numpy as np
 
 from hqdeblur import checks, kernels, methods, tiling
 from hqdeblur.blind import field
-from hqdeblur.core.arrays import AnyArray, from_planes, namespace, to_unit
+from hqdeblur.core.arrays import AnyArray, from_planes, namespace, to_power, to_unit
 from hqdeblur.core.canvas import Solution, Solver, make_canvas, observe, placement
 from hqdeblur.core.noise import QUIETEST, noise_level, range_gain
 from hqdeblur.result import LEFT_ALONE, Restored, Status
@@ -51,7 +51,14 @@ def _noise(image: AnyArray, ignored: AnyArray | None, gain: AnyArray, given: Any
 
 
 def _deblur_traced(
-    method: methods.Method, image: AnyArray, kernel: AnyArray, ignored: Any, noise: Any, box: tiling.Box, clip: bool
+    method: methods.Method,
+    image: AnyArray,
+    kernel: AnyArray,
+    ignored: Any,
+    noise: Any,
+    gamma: float,
+    box: tiling.Box,
+    clip: bool,
 ) -> Restored:
     """The whole image on one canvas. Bad values are made harmless, and set `BAD_INPUT`."""
     image, kernel = jnp.asarray(image), jnp.asarray(kernel)
@@ -59,10 +66,10 @@ def _deblur_traced(
     kernel = kernels.normalise(jnp.where(bad_kernel, kernels.delta(kernel.shape), kernel))
     gain, any_seen = _gain(image, ignored)
     level = _noise(image, ignored, gain, None if noise is None else jnp.where(bad_noise, 0.0, noise))
-    canvas = make_canvas(image, kernel, level, ignored=ignored, gain=gain)
+    canvas = make_canvas(image, kernel, level, ignored=ignored, gain=gain, gamma=gamma)
     inside = placement(image.shape, canvas.mask.shape)
     latent, inliers = (part[..., *inside][..., *box] for part in method.solve(method.params, canvas))
-    restored = from_planes(latent, image.ndim) / gain
+    restored = to_power(from_planes(latent, image.ndim), 1 / gamma) / gain
     bad = bad_kernel | bad_noise | checks.wrong_scale(image) | ~any_seen
     status = bad.astype(jnp.int32) * Status.BAD_INPUT.value
     return Restored(jnp.clip(restored, 0, 1 if clip else None), kernel, inliers, level / gain, status)
@@ -77,10 +84,12 @@ def _find(
     progress: tiling.Progress,
     method: str,
     may_roll: bool,
+    gamma: float | None,
 ) -> field.Field:
     part = checks.check_box("region", region, image)
     size = None if size is None else checks.check_kernel_size(size, image[part].shape)
-    return field.find(image[part], None if ignored is None else ignored[part], gain, size, progress, method, may_roll)
+    hidden = None if ignored is None else ignored[part]
+    return field.find(image[part], hidden, gain, size, progress, method, may_roll, gamma)
 
 
 def estimate_kernel(
@@ -106,7 +115,7 @@ def estimate_kernel(
     image = checks.check_image(image)
     ignored = checks.check_mask(mask, image)
     gain = _checked_gain(image, ignored)
-    return _find(image, size, region, ignored, gain, _silent, method, may_roll=False).kernel
+    return _find(image, size, region, ignored, gain, _silent, method, may_roll=False, gamma=1.0).kernel
 
 
 def deblur(
@@ -120,6 +129,7 @@ def deblur(
     crop: Rectangle | None = None,
     mask: Any = None,
     noise: Any = None,
+    gamma: float | None = None,
     clip: bool = True,
     progress: tiling.Progress = _silent,
 ) -> Restored:
@@ -140,6 +150,8 @@ def deblur(
         crop: (x, y, width, height) of the part to return. The kernel, noise and range are the whole image's.
         mask: (H, W), true on pixels to ignore and fill in.
         noise: its deviation on the scale 0..1, if known.
+        gamma: the solver works on `image ** gamma`, which undoes part of a camera's tone curve. By default it is
+            estimated with the kernel, and is 1 if a kernel is given.
         clip: false keeps lights that are brighter than white.
         progress: called with a label, the steps done and their total.
 
@@ -152,7 +164,7 @@ def deblur(
     chosen = methods.lookup(method, params)
     image = checks.check_image(image)
     ignored, noise = checks.check_mask(mask, image), checks.check_noise(noise)
-    box = checks.check_box("crop", crop, image)
+    box, gamma = checks.check_box("crop", crop, image), checks.check_gamma(gamma)
     if kernel is not None:
         if kernel_size is not None or region is not None:
             raise ValueError("kernel_size and region guide the estimate of a kernel, but a kernel was given")
@@ -161,14 +173,16 @@ def deblur(
     if _tracing(image, kernel, params, ignored, noise):
         if kernel is None:
             raise ValueError("under jit, vmap or grad, deblur needs a kernel: fit_kernel estimates one there")
-        return _deblur_traced(chosen, image, kernel, ignored, noise, box, clip)
+        return _deblur_traced(chosen, image, kernel, ignored, noise, gamma or 1.0, box, clip)
 
     gain = _checked_gain(image, ignored)
     level = _noise(image, ignored, gain, noise)
     if kernel is None:
-        blur = _find(image, kernel_size, region, ignored, gain, progress, "learned", may_roll=region is None)
+        blur = _find(
+            image, kernel_size, region, ignored, gain, progress, "learned", may_roll=region is None, gamma=gamma
+        )
     else:
-        blur = field.uniform(kernel)
+        blur = field.uniform(kernel, gamma or 1.0)
     if blur.status & LEFT_ALONE:
         planes, seen = observe(image[box], None if ignored is None else ignored[box])
         unchanged = from_planes(np.clip(planes, 0, 1 if clip else None, out=planes), image.ndim)
@@ -177,10 +191,11 @@ def deblur(
     def canvas_of(part: tiling.Box, shape: tuple[int, ...]) -> Any:
         hidden = None if ignored is None else ignored[part]
         place = np.array([each.start + each.stop - side for each, side in zip(part, image.shape)]) / 2
-        return make_canvas(image[part], blur.kernel_at(place), level, ignored=hidden, gain=gain, shape=shape)
+        kernel = blur.kernel_at(place)
+        return make_canvas(image[part], kernel, level, ignored=hidden, gain=gain, gamma=blur.gamma, shape=shape)
 
     def finish(tile: Solution) -> Solution:
-        latent = tile.latent / gain
+        latent = to_power(tile.latent, 1 / blur.gamma) / gain
         return Solution(np.clip(latent, 0, 1 if clip else None, out=latent), np.clip(tile.inliers, 0, 1))
 
     latent, inliers = tiling.solve_tiled(

@@ -9,6 +9,7 @@ import numpy as np
 
 from hqdeblur.blind import estimate, forms, motion, roll
 from hqdeblur.blind.frame import frame_of
+from hqdeblur.blind.gamma import estimate_gamma
 from hqdeblur.result import LEFT_ALONE, Status
 from hqdeblur.tiling import Progress
 
@@ -22,6 +23,7 @@ class Field(NamedTuple):
         kernel_at: gives the kernel at a row and a column from the centre.
         reach: the shape that holds the longest of them.
         stride: how far apart two places may be, and share a kernel.
+        gamma: the blur is taken to be linear in this power of the photograph.
     """
 
     kernel: Any
@@ -29,11 +31,12 @@ class Field(NamedTuple):
     kernel_at: Callable[[np.ndarray], Any]
     reach: tuple[int, ...]
     stride: float
+    gamma: float
 
 
-def uniform(kernel: Any, status: Status | None = None) -> Field:
+def uniform(kernel: Any, gamma: float, status: Status | None = None) -> Field:
     """The same kernel everywhere."""
-    return Field(kernel, status or Status(0), lambda place: kernel, kernel.shape, math.inf)
+    return Field(kernel, status or Status(0), lambda place: kernel, kernel.shape, math.inf, gamma)
 
 
 def find(
@@ -44,15 +47,18 @@ def find(
     progress: Progress,
     method: str,
     may_roll: bool,
+    gamma: float | None,
 ) -> Field:
-    """The field of a checked photograph, whose blur is no longer than `size`."""
+    """The field of a checked photograph, whose blur is no longer than `size`. A `gamma` of None is estimated too."""
     region = estimate.look_at(image, ignored, gain)
     kernel, status, hint = estimate.estimate(region, size, method, progress)
+    gamma = gamma or (1.0 if status & LEFT_ALONE else estimate_gamma(region, kernel))
     if not may_roll or size == 1 or min(image.shape[:2]) < roll.SMALLEST:
-        return uniform(kernel, status)
+        return uniform(kernel, gamma, status)
     found = roll.find_motion(frame_of(image, ignored, gain, region), kernel if hint is None else hint, size, progress)
     if found is None:
-        return uniform(kernel, status)
+        return uniform(kernel, gamma, status)
     kernel_at, longest = functools.partial(motion.kernel_at, found), motion.longest(found, image.shape, 0.99)
     centre = forms.framed(kernel_at(np.zeros(2)), size)
-    return Field(centre, status & ~LEFT_ALONE | Status.ROLLED, kernel_at, (longest, longest), motion.stride(found))
+    status = status & ~LEFT_ALONE | Status.ROLLED
+    return Field(centre, status, kernel_at, (longest, longest), motion.stride(found), gamma)

@@ -84,15 +84,24 @@ def on_trial(candidates: Sequence[Candidate]) -> list[np.ndarray]:
     return [levels.zoom(kernel, 1, FRAME).astype(np.float32) for kernel in tried]
 
 
+def trial_span(tried: Sequence[np.ndarray]) -> int:
+    """The room that a trial leaves for these kernels."""
+    return min(FRAME, max(max(kernels.extent(kernel)) for kernel in tried) + 4)
+
+
+def trial_window(level: levels.Level, span: int) -> tuple[levels.Level, np.float32]:
+    """The best window of a level on the `CANVAS`, and the margin of it that a trial does not count."""
+    window = windows.frame(level, span // 2, [(CANVAS, FRAME)], CANVAS)[0]
+    return window, np.float32(min(span / 2 + 2, min(level.mask.shape) / 4))
+
+
 def evidence(level: levels.Level, candidates: Sequence[Candidate], held: Trials) -> np.ndarray:
     """A row of features for each candidate, all at the scale of `level` and measured on one window of it.
 
     No trial that was already `held` on this photograph is repeated, and the new ones are added to those.
     """
-    span = min(FRAME, max(max(kernels.extent(candidate.kernel)) for candidate in candidates) + 4)
-    window = windows.frame(level, span // 2, [(CANVAS, FRAME)], CANVAS)[0]
-    margin = np.float32(min(span / 2 + 2, min(level.mask.shape) / 4))
-    framed = on_trial(candidates)
+    span, framed = trial_span([each.kernel for each in candidates]), on_trial(candidates)
+    window, margin = trial_window(level, span)
     keys = [(float(level.scale), span, kernel.tobytes()) for kernel in framed]
     held |= {key: trial.statistics(window, kernel, margin) for key, kernel in zip(keys, framed) if key not in held}
     ripples, (*agreement, like_trail) = trial.ripples(window, framed), _agreement(candidates, framed[1:])

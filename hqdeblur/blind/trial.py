@@ -1,6 +1,7 @@
 """What a photograph says of a kernel: how a quick deconvolution with it turns out, and whether their spectra agree."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +19,26 @@ MARK = 13  # pixels: what is narrower than this stands on the ground
 LAGS, TAPER = 96, 20.0  # spectra are taken from this many lags of the autocorrelation, under a Gaussian of this width
 
 
-def _deconvolve(level: Level, blurred: Array, otf: Array, noise: Array) -> tuple[Array, Array]:
+class Setting(NamedTuple):
+    """What a trial needs besides the level."""
+
+    inside: Array  # 1 away from the border
+    counted: Array  # the same, but small near clipped pixels
+    gain: Array  # brings the level to `CONTRAST`
+    otf: Array
+    noise: Array  # its variance, after the gain
+
+
+def setting(level: Level, kernel: Array, margin: Array) -> Setting:
+    """For a trial of `kernel` that leaves out a `margin` around the border and the lights."""
+    shape, inside = level.mask.shape, op.local_minimum(level.mask, margin)
+    counted = inside * (op.local_minimum(1 - level.clipped, margin) + 0.05)
+    gain = CONTRAST / contrast(level, counted)
+    otf = op.transfer_function(kernel, shape) * op.gaussian_spectrum(0.4, shape)
+    return Setting(inside, counted, gain, otf, 0.006**2 + (gain * level.noise) ** 2)
+
+
+def deconvolve(level: Level, blurred: Array, otf: Array, noise: Array) -> tuple[Array, Array]:
     """The latent image under a sparse prior, and its squared residuals in units of the variance `noise`."""
     usable, laplacian = level.mask * (level.clipped < 0.1), op.gradient_power(blurred.shape)
 
@@ -33,7 +53,8 @@ def _deconvolve(level: Level, blurred: Array, otf: Array, noise: Array) -> tuple
     return latent, usable * residual**2 / noise
 
 
-def _log_means(terms: Sequence[Array], weight: Array) -> Array:
+def log_means(terms: Sequence[Array], weight: Array) -> Array:
+    """The logarithm of each term's weighted mean."""
     return jnp.log(jnp.stack([jnp.sum(weight * term) for term in terms]) / (weight.sum() + 1e-9) + 1e-6)
 
 
@@ -43,7 +64,7 @@ def _at_marks(level: Level, latent: Array, inside: Array) -> Array:
     height = -op.local_minimum(jnp.minimum(ground - level.grey, 0), MARK + 2)
     above, slope = jax.nn.relu(latent - ground), jnp.sqrt(op.sum_planes(op.gradient(latent) ** 2))
     terms = [above, jnp.sqrt(above), above**2, slope, jnp.sqrt(slope), slope**2, jax.nn.relu(ground - latent) + 0.003]
-    return _log_means(terms, inside * height**3)
+    return log_means(terms, inside * height**3)
 
 
 @jax.jit
@@ -52,12 +73,9 @@ def statistics(level: Level, kernel: Array, margin: Array) -> Array:
 
     The first three are the mean gradient to the powers 2, 1 and 1/2, and the last is the noise's deviation.
     """
-    shape, inside = level.mask.shape, op.local_minimum(level.mask, margin)
-    counted = inside * (op.local_minimum(1 - level.clipped, margin) + 0.05)
-    gain = CONTRAST / contrast(level, counted)
-    blurred, noise = gain * level.grey, 0.006**2 + (gain * level.noise) ** 2
-    otf = op.transfer_function(kernel, shape) * op.gaussian_spectrum(0.4, shape)
-    latent, misfit = _deconvolve(level, blurred, otf, noise)
+    inside, counted, gain, otf, noise = setting(level, kernel, margin)
+    shape, blurred = level.mask.shape, gain * level.grey
+    latent, misfit = deconvolve(level, blurred, otf, noise)
 
     energy = op.sum_planes(op.gradient(latent) ** 2) / 2
     size, darker = jnp.sqrt(energy), jax.nn.relu(op.local_minimum(blurred, 4 * margin) - latent)
@@ -76,7 +94,7 @@ def statistics(level: Level, kernel: Array, margin: Array) -> Array:
     peaked = jnp.mean((spectrum / (spectrum.mean() + 1e-12)) ** 2)
     determinant = jnp.mean(jnp.log1p(op.power(otf) / (1000 * noise * (op.gradient_power(shape) + 1e-3))))
     whole = jnp.log(jnp.stack([peaked, determinant, jnp.sqrt(noise)]) + 1e-6)
-    return jnp.concatenate([_log_means(terms, counted), _at_marks(level, jnp.clip(latent / gain, 0, 1), inside), whole])
+    return jnp.concatenate([log_means(terms, counted), _at_marks(level, jnp.clip(latent / gain, 0, 1), inside), whole])
 
 
 def ripples(level: Level, kernels: Sequence[np.ndarray]) -> np.ndarray:

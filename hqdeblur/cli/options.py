@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
-from hqdeblur.limits import MAX_ESTIMATE
+from hqdeblur.limits import MAX_ESTIMATE, MAX_GAMMA
 
 Box = tuple[int, int, int, int]
 
@@ -28,6 +28,7 @@ class Options(NamedTuple):
     output: str | None
     method: str | None
     kernel_size: int | None
+    gamma: float | None
     params: str | None
     region: Box | None
     crop: Box | None
@@ -59,6 +60,8 @@ def define_flags() -> flags.FlagValues:
     flags.DEFINE_integer(
         "kernel_size", None, "N: The widest blur to look for, in pixels.", 1, MAX_ESTIMATE, flag_values=values
     )
+    gamma = "G: Undo this much of the tone curve. It is estimated with the blur; with --kernel, try 1.3 on a JPEG."
+    flags.DEFINE_float("gamma", None, gamma, 1, MAX_GAMMA, flag_values=values)
     text("params", "FILE: Parameters from a trainer or from save_params, in place of the method's own.")
     text("region", "X,Y,W,H: Estimate the blur from this part of the picture.")
     text("crop", "X,Y,W,H: Preview this part alone, with the kernel that the full run will use.")

@@ -71,6 +71,7 @@ class Worker:
                 method=options.method,
                 params=self.params,
                 kernel_size=options.kernel_size,
+                gamma=options.gamma,
                 region=options.region,
                 crop=options.crop,
                 mask=photo.mask,

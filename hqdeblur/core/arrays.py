@@ -61,6 +61,11 @@ def from_planes(planes: AnyArray, ndim: int) -> AnyArray:
     return planes[0] if ndim == 2 else planes.transpose(1, 2, 0)
 
 
+def to_power(values: AnyArray, exponent: float) -> AnyArray:
+    """`values ** exponent`, mirrored below zero, and with a finite slope there."""
+    return values if exponent == 1 else values * namespace(values).maximum(abs(values), 1e-9) ** (exponent - 1)
+
+
 def is_white(values: AnyArray) -> AnyArray:
     """Where the sensor saturated. A float image that goes on past 1 was not clipped there."""
     return (values > WHITE) & ~is_above_white(values)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from hqdeblur.core.arrays import AnyArray, Plane, Planes, Scalar, Spectrum, namespace, to_planes
+from hqdeblur.core.arrays import AnyArray, Plane, Planes, Scalar, Spectrum, namespace, to_planes, to_power
 from hqdeblur.core.operators import median_filter, transfer_function
 
 # Canvas sides: fast FFT sizes, multiples of 8 for the networks, and few, so that a new image seldom compiles.
@@ -100,12 +100,13 @@ def make_canvas(
     *,
     ignored: AnyArray | None = None,
     gain: AnyArray = 1.0,
+    gamma: float = 1.0,
     shape: tuple[int, ...] | None = None,
 ) -> Canvas:
-    """Puts `gain * image` on a canvas. `kernel` sums to 1, and `noise` is the deviation after the gain."""
+    """Puts `(gain * image) ** gamma` on a canvas. `kernel` sums to 1, and `noise` is the deviation after the gain."""
     shape = shape or canvas_shape(image.shape, kernel.shape)
     planes, mask = observe(image, ignored)
-    return Canvas(*pad_to(planes * gain, mask, shape), transfer_function(kernel, shape), noise)
+    return Canvas(*pad_to(to_power(planes * gain, gamma), mask, shape), transfer_function(kernel, shape), noise)
 
 
 def first_guess(blurred: Planes, mask: Plane) -> Array:

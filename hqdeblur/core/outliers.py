@@ -6,10 +6,12 @@ from jax import Array
 
 from hqdeblur.core.arrays import AnyArray, is_black, is_white
 from hqdeblur.core.canvas import Canvas
-from hqdeblur.core.operators import convolve, mean_plane, median_filter
+from hqdeblur.core.operators import convolve, mean_plane, median_filter, smooth
 
 INLIER_PRIOR = 0.9  # Cho et al. 2011
 SIGMA = 5 / 255  # the same; it covers errors of the kernel as well as noise
+RIPPLED = 245.5 / 255  # JPEG's ripples take a blown-out area down to about this ...
+COMPRESSED = 0.006  # ... and it leaves less noise than this. With more, the noise is the likelier cause.
 
 
 @jax.jit
@@ -41,8 +43,18 @@ def total_noise(canvas: Canvas) -> Array:
     return jnp.sqrt(canvas.noise**2 + (impulses * difference**2).mean() / (canvas.mask.mean() + 1e-9))
 
 
-def clipped_residual(canvas: Canvas, latent: Array, clipping: AnyArray = True) -> Array:
-    """b - K l on the observed pixels. With `clipping`, it is 0 where the sensor's range explains the difference."""
+def blown_out(canvas: Canvas) -> Array:
+    """The white pixels, and the nearly white ones among them, which compression has probably taken below white."""
+    white, nearly = is_white(canvas.blurred), (canvas.blurred > RIPPLED) & (canvas.blurred < 1)
+    return white | (nearly & (canvas.noise < COMPRESSED) & (smooth(jnp.float32(white), 2.0) > 0.15))
+
+
+def clipped_residual(canvas: Canvas, latent: Array, clipping: AnyArray = True, white: Array | None = None) -> Array:
+    """b - K l on the observed pixels. With `clipping`, it is 0 where the sensor's range explains the difference.
+
+    `white` marks the pixels that saturated, if they are not simply the white ones.
+    """
     residual = canvas.blurred - convolve(latent, canvas.otf)
-    explained = (is_white(canvas.blurred) & (residual < 0)) | (is_black(canvas.blurred) & (residual > 0))
+    white = is_white(canvas.blurred) if white is None else white
+    explained = (white & (residual < 0)) | (is_black(canvas.blurred) & (residual > 0))
     return canvas.mask * jnp.where(explained & clipping, 0.0, residual)

@@ -19,7 +19,7 @@ from hqdeblur.core.canvas import Canvas, Solution, first_guess
 from hqdeblur.core.layers import log_rms, random_weights, squash
 from hqdeblur.core.noise import noise_level
 from hqdeblur.core.operators import convolve, mean_plane, power, shifts
-from hqdeblur.core.outliers import clipped_residual
+from hqdeblur.core.outliers import blown_out, clipped_residual
 from hqdeblur.core.unet import FINER_LAYERS, empty_memory, init_unet, unet
 
 COLOUR_FEATURES = 5  # groups of three input planes; one more plane marks the observed and the clipped pixels
@@ -139,13 +139,15 @@ def for_grey(network: dict[str, Array]) -> dict[str, Array]:
     return network | {"enter": jnp.concatenate([summed, enter[:, -1:]], 1).reshape(*stack, -1, width)}
 
 
-def stage(params: LearnedParams, canvas: Canvas, grey: Array, state: State, embedding: Array, progress: Array) -> State:
+def stage(
+    params: LearnedParams, canvas: Canvas, white: Array, grey: Array, state: State, embedding: Array, progress: Array
+) -> State:
     """One round of trust, solve and prior. `progress` runs from 0 at the first stage to 1 at the last."""
     facts = jnp.stack([jnp.log(canvas.noise) / 1.5 + 3, grey, jnp.log(power(canvas.otf).mean()) / 1.5 + 2.5])
     code, knobs = control(params.controller, embedding, jnp.concatenate([facts, state.summary]))
     sigma = jnp.hypot(canvas.noise, MODEL_NOISE)
 
-    residual = clipped_residual(canvas, state.latent)
+    residual = clipped_residual(canvas, state.latent, white=white)
     inliers = trust(canvas, residual, 3 * sigma + 0.1 * (1.15 - progress), state, knobs)
     damping = sigma**2 * jnp.exp(4 + 2 * progress + 1.5 * knobs.damping)
     bold, cautious, fit = corrections(jnp.asarray(canvas.otf), residual, inliers, damping, jnp.exp(2.5 + knobs.caution))
@@ -187,12 +189,13 @@ def run_stages(params: LearnedParams, canvas: Canvas, count: int, grey: Array | 
     if len(canvas.blurred) == 1:
         params = params._replace(network=for_grey(params.network))
     is_grey = jnp.float32(len(canvas.blurred) == 1) if grey is None else grey
-    guess = first_guess(canvas.blurred, canvas.mask)
+    guess, white = first_guess(canvas.blurred, canvas.mask), blown_out(canvas)
     canvas = canvas._replace(noise=apparent_noise(canvas))
 
     def step(state: State, inputs: tuple[dict[str, Array], Array, Array]) -> tuple[State, Array]:
         layers, embedding, progress = inputs
-        state = stage(params._replace(network=params.network | layers), canvas, is_grey, state, embedding, progress)
+        own = params._replace(network=params.network | layers)
+        state = stage(own, canvas, white, is_grey, state, embedding, progress)
         return state, state.latent
 
     zeros, memory = jnp.zeros(shape, jnp.float32), empty_memory(params.network, shape, feature_dtype())
