@@ -69,8 +69,9 @@ def test_the_result_goes_beside_the_input(command):
 
 
 def test_flags_reach_the_solver(command, solver):
-    command("photo.png --method fast --kernel_size 15 --region 1,2,20,21")
+    command("photo.png --method fast --kernel_size 15 --region 1,2,20,21 --gamma 1.3")
     expected = {
+        "gamma": 1.3,
         "method": "fast",
         "kernel_size": 15,
         "region": (1, 2, 20, 21),
@@ -214,6 +215,8 @@ def test_a_status_is_put_into_words(command, solver, status, result, words):
         ("", 2, "name a photograph"),
         ("photo.png --kernal k.png", 2, "Did you mean: kernel"),
         ("photo.png --kernel_size 512", 2, "512"),
+        ("photo.png --gamma 0.45", 2, "0.45"),
+        ("photo.png --gamma nan", 2, "nan"),
         ("photo.png --kernel --compare", 2, "--kernel needs a value"),
         ("photo.png --crop 1,2,3", 2, "X,Y,W,H"),
         ("photo.png --kernel disc:2 --kernel_size 9", 2, "cannot go with --kernel"),

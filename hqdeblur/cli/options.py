@@ -60,8 +60,8 @@ def define_flags() -> flags.FlagValues:
     flags.DEFINE_integer(
         "kernel_size", None, "N: The widest blur to look for, in pixels.", 1, MAX_ESTIMATE, flag_values=values
     )
-    gamma = "G: Undo this much of the tone curve. It is estimated with the blur; with --kernel, try 1.3 on a JPEG."
-    flags.DEFINE_float("gamma", None, gamma, 1, MAX_GAMMA, flag_values=values)
+    gamma = "G: Undo this much of the camera's tone curve. By default it is estimated, or is 1 with --kernel."
+    flags.DEFINE_float("gamma", None, gamma, flag_values=values)
     text("params", "FILE: Parameters from a trainer or from save_params, in place of the method's own.")
     text("region", "X,Y,W,H: Estimate the blur from this part of the picture.")
     text("crop", "X,Y,W,H: Preview this part alone, with the kernel that the full run will use.")
@@ -95,6 +95,8 @@ def parse(arguments: Sequence[str]) -> Options:
         raise ValueError("--demo uses its own photograph, so name none")
     if not options.demo and not photos:
         raise ValueError("name a photograph or a folder, or try --demo; see hqdeblur --help")
+    if options.gamma is not None and not 1 <= options.gamma <= MAX_GAMMA:
+        raise ValueError(f"--gamma must be from 1 to {MAX_GAMMA}, not {options.gamma:g}")
     if options.kernel and (options.kernel_size or options.region):
         raise ValueError("--kernel_size and --region guide the estimate of the blur, so they cannot go with --kernel")
     return options

@@ -1,0 +1,83 @@
+"""What a camera does after the blur: its tone curve, and JPEG's ripples in blown-out areas."""
+
+import jax
+import numpy as np
+import pytest
+from pictures import photograph, scene, shake
+
+from hqdeblur import Status, deblur, kernels
+from hqdeblur.blind import levels
+from hqdeblur.blind.gamma import estimate_gamma
+from hqdeblur.core.canvas import Solution, make_canvas
+from hqdeblur.core.outliers import blown_out
+from hqdeblur.metrics import aligned_psnr
+from hqdeblur.training.degrade import quantise, through_jpeg, valid_blur
+
+KERNEL = shake(12, seed=4)
+
+
+def encoded(sharp, kernel, gamma):
+    """The scene blurred in linear light and then encoded, and its truth."""
+    light, truth = valid_blur(sharp**gamma, kernel)
+    return photograph(light.clip(0) ** (1 / gamma), kernels.delta(), 0.003)[0], truth ** (1 / gamma)
+
+
+def found(image, kernel):
+    return estimate_gamma(levels.pyramid(levels.finest_level(image)), kernel)
+
+
+@pytest.mark.parametrize(("side", "span"), [(170, 12), (170, 20), (360, 60)])
+def test_a_tone_curve_is_found_only_where_there_is_one(side, span):
+    kernel = shake(span, seed=span)
+    assert found(encoded(scene(side), kernel, 1.0)[0], kernel) == 1
+    assert 1.15 < found(encoded(scene(side), kernel, 2.2)[0], kernel) <= 1.6
+
+
+def test_blind_mode_gains_by_undoing_the_curve():
+    blurred, sharp = encoded(scene(170), KERNEL, 2.2)
+    restored, plain = deblur(blurred), deblur(blurred, gamma=1)
+    assert restored.status == Status(0)
+    np.testing.assert_array_equal(plain.image, deblur(blurred, plain.kernel).image)
+    assert aligned_psnr(restored.image, sharp) > aligned_psnr(plain.image, sharp) + 0.3
+
+
+def test_the_solver_sees_the_power_and_the_user_does_not():
+    image, seen = np.linspace(-0.1, 1.5, 400, dtype="f4").reshape(20, 20), []
+
+    def keep(params, canvas):
+        jax.debug.callback(seen.append, canvas.blurred.max())
+        return Solution(canvas.blurred, canvas.mask)
+
+    def restore(image):
+        return deblur(image, KERNEL[:3, :3] + 1, method=keep, gamma=2, clip=False).image
+
+    for run in (restore, jax.jit(restore)):
+        np.testing.assert_allclose(run(image), np.maximum(image, 0), atol=1e-5)
+    np.testing.assert_allclose(seen, [2.25, 2.25], rtol=1e-5)
+    assert np.isfinite(jax.grad(lambda image: restore(image).sum())(image * (image > 0.5))).all()
+
+
+@pytest.mark.parametrize("gamma", [0, 0.45, 22, float("nan"), "2", [2]])
+def test_a_gamma_out_of_range_is_refused(gamma):
+    with pytest.raises(ValueError, match="gamma must be a plain number from 1 to 3"):
+        deblur(scene(40), KERNEL, gamma=gamma)
+
+
+def test_nearly_white_pixels_are_blown_out_only_among_white_ones_and_without_noise():
+    image = np.full((40, 40), 250, "u1")
+    image[:20] = 255
+    image[8, 8], image[12, 12] = 250, 200
+
+    def marked(noise):
+        return np.asarray(blown_out(make_canvas(image, kernels.delta(), noise, shape=image.shape)))[0]
+
+    assert marked(0.002)[8, 8] and not marked(0.002)[12, 12] and not marked(0.002)[25:35].any()
+    np.testing.assert_array_equal(marked(0.01), image == 255)
+
+
+def test_a_lamp_in_a_jpeg_has_no_dark_spot():
+    distance = np.hypot(*(np.indices((170, 170)) - 85))[..., None]
+    light = 0.05 * scene(170, colour=True) + np.array([12, 6, 2.5]) * np.exp(-distance / 12)
+    blurred, sharp = encoded(light ** (1 / 2.2), shake(20, seed=5), 2.2)
+    restored = deblur(through_jpeg(quantise(blurred), 75), shake(20, seed=5)).image
+    assert restored[sharp > 1.1].min() > 0.95
