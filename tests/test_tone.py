@@ -4,11 +4,12 @@ import jax
 import numpy as np
 import pytest
 from pictures import photograph, scene, shake
+from scipy import ndimage
 
 from hqdeblur import Status, deblur, kernels
 from hqdeblur.blind import levels
 from hqdeblur.blind.gamma import estimate_gamma
-from hqdeblur.core.canvas import Solution, make_canvas
+from hqdeblur.core.canvas import Solution
 from hqdeblur.core.outliers import blown_out
 from hqdeblur.metrics import aligned_psnr
 from hqdeblur.training.degrade import quantise, through_jpeg, valid_blur
@@ -63,16 +64,14 @@ def test_a_gamma_out_of_range_is_refused(gamma):
         deblur(scene(40), KERNEL, gamma=gamma)
 
 
-def test_nearly_white_pixels_are_blown_out_only_among_white_ones_and_without_noise():
-    image = np.full((40, 40), 250, "u1")
-    image[:20] = 255
-    image[8, 8], image[12, 12] = 250, 200
-
-    def marked(noise):
-        return np.asarray(blown_out(make_canvas(image, kernels.delta(), noise, shape=image.shape)))[0]
-
-    assert marked(0.002)[8, 8] and not marked(0.002)[12, 12] and not marked(0.002)[25:35].any()
-    np.testing.assert_array_equal(marked(0.01), image == 255)
+@pytest.mark.parametrize("quality", [70, 90])
+def test_nearly_white_pixels_are_blown_out_only_in_a_jpeg_and_among_white_ones(quality):
+    clean = quantise(photograph(1.3 * scene(170), KERNEL, 0.005)[0])
+    for pixels, compressed in [(clean, False), (through_jpeg(clean, quality)[3:, 5:], True)]:
+        marked, white = np.asarray(blown_out(pixels[None] / np.float32(255)))[0], pixels > 252
+        assert marked[white].all()
+        assert marked[~white].any() == compressed
+        assert not marked[(pixels < 246) | ~ndimage.maximum_filter(white, 9)].any()
 
 
 def test_a_lamp_in_a_jpeg_has_no_dark_spot():

@@ -10,8 +10,8 @@ from hqdeblur.core.operators import convolve, mean_plane, median_filter, smooth
 
 INLIER_PRIOR = 0.9  # Cho et al. 2011
 SIGMA = 5 / 255  # the same; it covers errors of the kernel as well as noise
-RIPPLED = 245.5 / 255  # JPEG's ripples take a blown-out area down to about this ...
-COMPRESSED = 0.006  # ... and it leaves less noise than this. With more, the noise is the likelier cause.
+RIPPLED = 245.5 / 255  # JPEG's ripples take a blown-out area down to about this
+BLOCKY = 1.08  # of `blockiness`: uncompressed pictures stay under 1.05, and JPEGs of quality 95 reach 1.1
 
 
 @jax.jit
@@ -43,10 +43,20 @@ def total_noise(canvas: Canvas) -> Array:
     return jnp.sqrt(canvas.noise**2 + (impulses * difference**2).mean() / (canvas.mask.mean() + 1e-9))
 
 
-def blown_out(canvas: Canvas) -> Array:
-    """The white pixels, and the nearly white ones among them, which compression has probably taken below white."""
-    white, nearly = is_white(canvas.blurred), (canvas.blurred > RIPPLED) & (canvas.blurred < 1)
-    return white | (nearly & (canvas.noise < COMPRESSED) & (smooth(jnp.float32(white), 2.0) > 0.15))
+def blockiness(plane: Array) -> Array:
+    """How much rougher than average every eighth row, and every eighth column, is. JPEG's blocks may start anywhere."""
+    ratios = []
+    for axis in (0, 1):
+        roughness = jnp.minimum(abs(jnp.diff(plane, 3, axis)), 0.03).sum(1 - axis)
+        phases = roughness[: len(roughness) // 8 * 8].reshape(-1, 8).sum(0)
+        ratios.append(phases.max() / (phases.mean() + 1e-9))
+    return jnp.minimum(*ratios)
+
+
+def blown_out(blurred: AnyArray) -> Array:
+    """The white pixels, and in a JPEG the nearly white ones among them, which compression has taken below white."""
+    white, compressed = is_white(blurred), blockiness(mean_plane(blurred)) > BLOCKY
+    return white | (compressed & (blurred > RIPPLED) & (blurred < 1) & (smooth(jnp.float32(white), 2.0) > 0.15))
 
 
 def clipped_residual(canvas: Canvas, latent: Array, clipping: AnyArray = True, white: Array | None = None) -> Array:

@@ -189,7 +189,7 @@ def run_stages(params: LearnedParams, canvas: Canvas, count: int, grey: Array | 
     if len(canvas.blurred) == 1:
         params = params._replace(network=for_grey(params.network))
     is_grey = jnp.float32(len(canvas.blurred) == 1) if grey is None else grey
-    guess, white = first_guess(canvas.blurred, canvas.mask), blown_out(canvas)
+    guess, white = first_guess(canvas.blurred, canvas.mask), blown_out(canvas.blurred)
     canvas = canvas._replace(noise=apparent_noise(canvas))
 
     def step(state: State, inputs: tuple[dict[str, Array], Array, Array]) -> tuple[State, Array]:
