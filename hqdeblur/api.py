@@ -11,6 +11,7 @@ from hqdeblur.blind import field
 from hqdeblur.core.arrays import AnyArray, from_planes, namespace, to_power, to_unit
 from hqdeblur.core.canvas import Solution, Solver, make_canvas, observe, placement
 from hqdeblur.core.noise import QUIETEST, noise_level, range_gain
+from hqdeblur.limits import check_gamma
 from hqdeblur.result import LEFT_ALONE, Restored, Status
 
 Rectangle = tuple[int, int, int, int]
@@ -164,7 +165,7 @@ def deblur(
     chosen = methods.lookup(method, params)
     image = checks.check_image(image)
     ignored, noise = checks.check_mask(mask, image), checks.check_noise(noise)
-    box, gamma = checks.check_box("crop", crop, image), checks.check_gamma(gamma)
+    box, gamma = checks.check_box("crop", crop, image), check_gamma(gamma)
     if kernel is not None:
         if kernel_size is not None or region is not None:
             raise ValueError("kernel_size and region guide the estimate of a kernel, but a kernel was given")

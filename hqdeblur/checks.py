@@ -1,7 +1,6 @@
 """What counts as valid input. Shapes and dtypes always raise; values raise unless they are being traced."""
 
 import math
-import numbers
 from typing import Any
 
 import jax
@@ -9,7 +8,7 @@ import numpy as np
 
 from hqdeblur import kernels
 from hqdeblur.core.arrays import AnyArray, namespace
-from hqdeblur.limits import MAX_ESTIMATE, MAX_GAMMA, MAX_KERNEL, MAX_PIXELS
+from hqdeblur.limits import MAX_ESTIMATE, MAX_KERNEL, MAX_PIXELS
 
 SAMPLES = 65536  # pixels that are looked at to tell an image's scale
 NEGATIVE_SHARE = 0.5  # of a kernel's positive mass; a measured kernel's noise stays far below it
@@ -120,13 +119,6 @@ def check_noise(noise: Any) -> AnyArray | None:
     if noise.ndim or (not is_traced(noise) and unusable_noise(noise)):
         raise ValueError(f"noise must be one deviation on the scale 0..1, but it is {noise}")
     return noise
-
-
-def check_gamma(gamma: Any) -> float | None:
-    """The gamma as a float. It cannot be traced."""
-    if gamma is not None and not (isinstance(gamma, numbers.Real) and 1 <= float(gamma) <= MAX_GAMMA):
-        raise ValueError(f"gamma must be a plain number from 1 to {MAX_GAMMA}, not {gamma}")
-    return None if gamma is None else float(gamma)
 
 
 def check_box(name: str, box: Any, image: AnyArray) -> tuple[slice, slice]:

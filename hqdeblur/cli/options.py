@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
-from hqdeblur.limits import MAX_ESTIMATE, MAX_GAMMA
+from hqdeblur.limits import MAX_ESTIMATE, check_gamma
 
 Box = tuple[int, int, int, int]
 
@@ -95,8 +95,7 @@ def parse(arguments: Sequence[str]) -> Options:
         raise ValueError("--demo uses its own photograph, so name none")
     if not options.demo and not photos:
         raise ValueError("name a photograph or a folder, or try --demo; see hqdeblur --help")
-    if options.gamma is not None and not 1 <= options.gamma <= MAX_GAMMA:
-        raise ValueError(f"--gamma must be from 1 to {MAX_GAMMA}, not {options.gamma:g}")
+    check_gamma(options.gamma)
     if options.kernel and (options.kernel_size or options.region):
         raise ValueError("--kernel_size and --region guide the estimate of the blur, so they cannot go with --kernel")
     return options
