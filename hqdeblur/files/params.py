@@ -28,6 +28,7 @@ KINDS = {
     "estimator": "hqdeblur.blind.learned:EstimatorParams",
     "judge": "hqdeblur.blind.judge:JudgeParams",
     "focus": "hqdeblur.blind.focus:FocusParams",
+    "polisher": "hqdeblur.blind.polish:PolisherParams",
 }
 
 
