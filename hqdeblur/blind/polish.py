@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from hqdeblur import kernels
+from hqdeblur.blind import forms
 from hqdeblur.blind.equations import filter_kernel, kernel_equations, lag_shape
 from hqdeblur.blind.levels import Level
 from hqdeblur.core import operators as op
@@ -123,4 +124,5 @@ def polish(level: Level, kernel: np.ndarray) -> np.ndarray:
     """A finished kernel of the finest level, corrected by the shipped network unless its frame is over `LARGEST`."""
     if len(kernel) > LARGEST:
         return kernel
-    return np.asarray(correct(shipped("polisher"), kernel, advise(level, kernel, solve_window(level, kernel))))
+    corrected = correct(shipped("polisher"), kernel, advise(level, kernel, solve_window(level, kernel)))
+    return forms.no_thicker(np.asarray(corrected), kernel)  # too thick a kernel oversharpens

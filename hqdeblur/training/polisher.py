@@ -25,7 +25,7 @@ class Settings(NamedTuple):
     """The photographs, the optimiser's steps, the kernels in each, the highest learning rate, and the seed."""
 
     examples: int = 5800
-    steps: int = 3000
+    steps: int = 6000
     batch: int = 8
     learning_rate: float = 0.006
     seed: int = 0
