@@ -30,7 +30,7 @@ def test_files_of_format_1_open_whole():
         assert sorted(leaf.tobytes() for leaf in jax.tree.leaves(params)) == sorted(
             t.tobytes() for t in tensors.values()
         )
-        if path.stem not in ("estimator", "polisher", "judge", "focus"):
+        if path.stem not in ("estimator", "judge", "focus"):
             assert type(hqdeblur.methods.lookup(None, params).params) is type(params)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hqdeblur import kernels
-from hqdeblur.blind import fergus, learned, levels, polish, windows
+from hqdeblur.blind import fergus, learned, levels, windows
 from hqdeblur.weights import shipped
 
 # (canvas side, kernel side). Each pair that is used costs one compilation.
@@ -67,9 +67,8 @@ def finishing_params(level: levels.Level) -> learned.EstimatorParams:
 
 
 def finishing_fit(problem: learned.Problem, kernel: np.ndarray) -> np.ndarray:
-    """`learned_fit` with the `finishing_params`, and on the last level the polisher."""
-    kernel = learned_fit(finishing_params(problem.level))(problem, kernel)
-    return polish.polish(problem.level, kernel) if problem.level.scale == 1 else kernel
+    """`learned_fit` with the `finishing_params`."""
+    return learned_fit(finishing_params(problem.level))(problem, kernel)
 
 
 def fergus_fit(priors: fergus.Priors) -> LevelFit:

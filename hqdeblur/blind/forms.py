@@ -1,7 +1,5 @@
 """Measures of a kernel's form, and the last touches to it. All run on the host."""
 
-import bisect
-
 import numpy as np
 from scipy import fft, ndimage
 
@@ -55,26 +53,14 @@ def widths(blurs: list[np.ndarray], level: levels.Level) -> np.ndarray:
     return np.sqrt(np.maximum(variances, 0))
 
 
-def _thinned(kernel: np.ndarray, lens: float) -> np.ndarray:
-    """The kernel less a Gaussian blur of the deviation `lens`, by Richardson-Lucy."""
-    thin = kernel
+def without_lens(kernel: np.ndarray) -> np.ndarray:
+    """The kernel, thinned by Richardson-Lucy if it is thicker than shake is. The rest is the scene's own softness."""
+    kept = smoothness(kernel) ** 2
+    thickness = kept / (1 - kept)  # the variance across a line that has this smoothness
+    lens, thin = np.sqrt(np.clip(thickness - THICKEST**2, 0, SOFTEST**2)), kernel
     for _ in range(20):
         thin = thin * ndimage.gaussian_filter(kernel / (ndimage.gaussian_filter(thin, lens) + 1e-12), lens)
     return kernels.normalise(thin)
-
-
-def without_lens(kernel: np.ndarray) -> np.ndarray:
-    """The kernel, thinned if it is thicker than shake is. The rest is the scene's own softness."""
-    kept = smoothness(kernel) ** 2
-    thickness = kept / (1 - kept)  # the variance across a line that has this smoothness
-    return _thinned(kernel, np.sqrt(np.clip(thickness - THICKEST**2, 0, SOFTEST**2)))
-
-
-def no_thicker(kernel: np.ndarray, model: np.ndarray) -> np.ndarray:
-    """The kernel, thinned until it has no more than the `smoothness` of `model`, or by `SOFTEST`."""
-    lenses, most = np.linspace(0, SOFTEST, 46), smoothness(model)
-    least = bisect.bisect(lenses[:-1], False, key=lambda lens: smoothness(_thinned(kernel, lens)) <= most)
-    return _thinned(kernel, lenses[least])
 
 
 def framed(kernel: np.ndarray, size: int | None = None) -> np.ndarray:

@@ -28,7 +28,6 @@ KINDS = {
     "estimator": "hqdeblur.blind.learned:EstimatorParams",
     "judge": "hqdeblur.blind.judge:JudgeParams",
     "focus": "hqdeblur.blind.focus:FocusParams",
-    "polisher": "hqdeblur.blind.polish:PolisherParams",
 }
 
 

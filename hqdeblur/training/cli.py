@@ -12,10 +12,9 @@ from tqdm import tqdm
 from hqdeblur import methods
 from hqdeblur.blind import focus as focus_network
 from hqdeblur.blind import learned as estimator_network
-from hqdeblur.blind import polish
 from hqdeblur.files.params import kind_of, load_params, save_params
 from hqdeblur.solvers import cascade, csf, learned
-from hqdeblur.training import degrade, estimator, examples, focus, folders, judge, mixtures, polisher, solver, tuning
+from hqdeblur.training import degrade, estimator, examples, focus, folders, judge, mixtures, solver, tuning
 from hqdeblur.training.networks import Report
 from hqdeblur.weights import shipped
 
@@ -24,8 +23,8 @@ usage: hqdeblur-train [MODEL] --images DIR --noise NOISE --output FILE
        hqdeblur-train [MODEL] --triples DIR --output FILE
 
 MODEL is cascade (the default) or csf; or em, tv-l2, tv-l1, lorentzian, richardson-lucy or whyte, whose few settings are
-tuned. The models learned, estimator, finisher, polisher, judge, focus and epll take --images alone; epll with --start
-tunes its settings. A run that was stopped resumes when the same command is given again.
+tuned. The models learned, estimator, finisher, judge, focus and epll take --images alone; epll with --start tunes its
+settings. A run that was stopped resumes when the same command is given again.
 """
 
 
@@ -50,7 +49,7 @@ def define_flags() -> flags.FlagValues:
     flags.DEFINE_integer("filters", cascade.FILTERS, "Nf, a new cascade's filters.", 0, 8, flag_values=values)
     flags.DEFINE_bool("shared", False, "Give all stages the same parameters.", flag_values=values)
     flags.DEFINE_bool("clipping", False, "Have a new cascade drop the residuals of clipped lights.", flag_values=values)
-    count("examples", 1, "Examples that L-BFGS sees, or photographs that a judge or a polisher is fitted on.")
+    count("examples", 1, "Examples that L-BFGS sees, or photographs that a judge is fitted on.")
     count("iterations", 1, "Iterations of L-BFGS for each stage.")
     count("steps", 0, "Steps over all parameters at once. For cascade and csf, 0 leaves L-BFGS alone.")
     count("batch", 1, "Examples in each step, and in memory at once.")
@@ -120,7 +119,7 @@ def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Pat
     if model in tuning.TUNABLE or (model == "epll" and options.start):
         method = methods.lookup(model, load_params(options.start) if options.start else None)
         return tuning.tune(method, _source(options), options.steps or 300, options.learning_rate or 0.1, report)
-    if model not in ("epll", "learned", "estimator", "finisher", "polisher", "judge", "focus"):
+    if model not in ("epll", "learned", "estimator", "finisher", "judge", "focus"):
         raise ValueError(f"there is no model {model!r}; see hqdeblur-train --help")
     if not options.images or options.noise or options.triples or options.steps == 0:
         raise ValueError(f"{model} trains on --images alone, without --noise or --triples, for at least one step")
@@ -134,10 +133,6 @@ def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Pat
     if model == "focus":
         params = _start(options, model, lambda: focus_network.init_params(key))
         return focus.train(params, photographs, focus.Settings(**chosen), report, checkpoint)
-    if model == "polisher":
-        chosen |= _given(examples=options.examples)
-        params = _start(options, model, lambda: polish.init_params(key))
-        return polisher.train(params, photographs, polisher.Settings(**chosen), report, checkpoint)
     if model in ("estimator", "finisher"):
         new, lesson = {
             "estimator": (lambda: estimator_network.init_params(key), estimator.descending),

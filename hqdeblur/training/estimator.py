@@ -102,22 +102,12 @@ def kernel_errors(kernel: Array, true_otf: Any) -> Array:
     return jnp.stack([relative, wiener_error(otf) / wiener_error(true_otf)])
 
 
-def cost(errors: Array) -> Array:
-    """A blend of the logarithms of the two `kernel_errors`."""
-    near = jax.lax.stop_gradient(1 / (1 + (errors[0] / NEAR) ** 2))  # far from the truth, a delta deblurs best
-    return jnp.log(errors + jnp.array([0.02, -0.6])) @ jnp.stack([1 - near / 2, near / 2])
-
-
-def clipped(slope: Any) -> Any:
-    """One example's gradient, made finite and cut down to the norm `CLIP`."""
-    return optax.projections.projection_l2_ball(jax.tree.map(jnp.nan_to_num, slope), CLIP)
-
-
 def loss(params: learned.EstimatorParams, task: Task) -> tuple[Array, tuple[learned.State, Array]]:
-    """The `cost` after the task's period. Also the state then, and the errors."""
+    """The logarithms of `kernel_errors` after the task's period. Also the state then, and the errors."""
     state = learned.run_period(params, task.problem, task.prepared, task.state, jnp.asarray(task.period))
     errors = kernel_errors(state.kernel, task.true_otf)
-    return cost(errors), (state, errors)
+    near = jax.lax.stop_gradient(1 / (1 + (errors[0] / NEAR) ** 2))  # far from the truth, a delta deblurs best
+    return jnp.log(errors + jnp.array([0.02, -0.6])) @ jnp.stack([1 - near / 2, near / 2]), (state, errors)
 
 
 _run, _gradient = jax.jit(loss), jax.jit(jax.grad(loss, has_aux=True))
@@ -161,10 +151,8 @@ def descending(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> G
         factor = levels.STEP
 
 
-def last_level(
-    rng: np.random.Generator, photographs: Sequence[np.ndarray], grids: Sequence[tuple[int, int]]
-) -> tuple[learned.Problem, np.ndarray, np.ndarray]:
-    """A photograph's last level on one of `grids`, the kernel that the shipped estimator brings, and the truth."""
+def finishing(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> Generator[Task, Any, None]:
+    """The tasks of one photograph's last level, from the kernel that the shipped estimator brings there."""
     span = rng.uniform(4, 14) if rng.random() < 0.15 else rng.uniform(12, LONG)
     shot = shoot(rng, photographs, int(rng.integers(200, 320)), span)
     finest, bound = levels.finest_level(shot.blurred), rng.uniform(1.2 * span + 4, 60)
@@ -173,12 +161,8 @@ def last_level(
     for scale in scales[:-1] if span > WINNING_SPAN else scales:
         posed = pose(levels.shrink(finest, scale), scene, kernel, scale / last, bound, ENOUGH, GRIDS)
         kernel, last = learned_fit(shipped("estimator"))(*posed), scale
-    return *pose(finest, scene, kernel, 1 / last, bound, grids[-1][0], grids), shot.kernel
-
-
-def finishing(rng: np.random.Generator, photographs: Sequence[np.ndarray]) -> Generator[Task, Any, None]:
-    """The tasks of one photograph's `last_level`."""
-    yield from _periods(*last_level(rng, photographs, GRIDS), True)
+    posed = pose(finest, scene, kernel, 1 / last, bound, GRIDS[-1][0], GRIDS)
+    yield from _periods(*posed, shot.kernel, True)
 
 
 def train(
@@ -215,8 +199,8 @@ def train(
 
     @jax.jit
     def update(params: Any, moments: Any, slopes: list[Any]) -> tuple[Any, Any]:
-        slope = jax.tree.map(lambda *parts: sum(parts) / batch, *map(clipped, slopes))
-        change, moments = optimiser.update(slope, moments, params)
+        clipped = [optax.projections.projection_l2_ball(jax.tree.map(jnp.nan_to_num, slope), CLIP) for slope in slopes]
+        change, moments = optimiser.update(jax.tree.map(lambda *parts: sum(parts) / batch, *clipped), moments, params)
         return optax.apply_updates(params, change), moments
 
     errors: list[Array] = []
