@@ -60,7 +60,7 @@ def _advancing(pyramid: levels.Pyramid, bound: float) -> Advance:
         return done[key]
 
     def advance(scale: float, candidates: list[Candidate]) -> list[Candidate]:
-        with ThreadPoolExecutor(2) as threads:  # one candidate's FFTs do not fill two cores
+        with ThreadPoolExecutor(3) as threads:  # one fit does not fill two cores, and the slow ones come in threes
             return list(threads.map(functools.partial(one, scale), candidates))
 
     return advance

@@ -57,8 +57,8 @@ def periods(params: learned.EstimatorParams, problem: learned.Problem, kernel: n
 
 
 def learned_fit(params: learned.EstimatorParams) -> LevelFit:
-    """The variational estimator's work on one level."""
-    return lambda problem, kernel: np.asarray(list(periods(params, problem, kernel))[-1])
+    """The variational estimator's work on one level. It waits for each period, so that its rivals get their turns."""
+    return lambda problem, kernel: list(map(np.asarray, periods(params, problem, kernel)))[-1]
 
 
 def finishing_params(level: levels.Level) -> learned.EstimatorParams:
