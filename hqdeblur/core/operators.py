@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.fft import next_fast_len
+from scipy import fft
 
 from hqdeblur import checks, kernels
 from hqdeblur.core.arrays import AnyArray, from_planes, namespace, stored, to_planes
@@ -17,7 +17,8 @@ def transfer_function(kernel: AnyArray, shape: tuple[int, ...]) -> AnyArray:
     xp = namespace(kernel)
     padding = [(0, 0)] * (kernel.ndim - 2) + [(0, n - k) for n, k in zip(shape, kernel.shape[-2:])]
     shift = [-c for c in kernels.centre(kernel.shape[-2:])]
-    return xp.fft.rfft2(xp.roll(xp.pad(kernel, padding), shift, (-2, -1)))
+    transform = fft.rfft2 if xp is np else jnp.fft.rfft2  # SciPy's is four times quicker than NumPy's
+    return transform(xp.roll(xp.pad(kernel, padding), shift, (-2, -1)))
 
 
 @jax.jit
@@ -126,7 +127,7 @@ def _blur(sharp: AnyArray, kernel: AnyArray) -> Array:
     planes = to_planes(sharp)
     height, width = planes.shape[1:]
     top, left = kernel.shape
-    shape = [next_fast_len(n + 2 * k, real=True) for n, k in zip((height, width), kernel.shape)]
+    shape = [fft.next_fast_len(n + 2 * k, real=True) for n, k in zip((height, width), kernel.shape)]
     padded = jnp.pad(planes, [(0, 0), (top, shape[0] - height - top), (left, shape[1] - width - left)], "edge")
     blurred = convolve(padded, transfer_function(kernels.normalise(kernel), padded.shape[1:]))
     return from_planes(blurred[:, top : top + height, left : left + width], sharp.ndim)
