@@ -160,7 +160,7 @@ def test_a_doubtful_kernel_is_never_used_but_is_kept_as_a_hint_if_it_beats_a_del
     early = [candidate(levels.zoom(KERNEL, 0.5, 11), 0.5)], np.array([merit])
     last = [candidate(kernels.delta(), 1.0)], np.array([estimate.LEAST_MERIT])
     monkeypatch.setattr(contest, "compete", lambda *_: [early, last])
-    kernel, status, hint = estimate.estimate(estimate.look_at(BLURRED, None, 1.0), None, "learned", lambda *_: None)
+    kernel, status, hint, _ = estimate.estimate(estimate.look_at(BLURRED, None, 1.0), None, "learned", lambda *_: None)
     assert (kernel.tolist(), status) == ([[1]], Status.NO_BLUR)
     assert likeness(hint, KERNEL) > 0.85 if hinted else hint is None
 

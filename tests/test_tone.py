@@ -6,7 +6,7 @@ import pytest
 from pictures import photograph, scene, shake
 from scipy import ndimage
 
-from hqdeblur import Status, deblur, kernels
+from hqdeblur import Status, deblur, estimate_kernel, kernels
 from hqdeblur.blind import levels
 from hqdeblur.blind.gamma import estimate_gamma
 from hqdeblur.core.canvas import Solution
@@ -40,6 +40,19 @@ def test_blind_mode_gains_by_undoing_the_curve():
     assert restored.status == Status(0)
     np.testing.assert_array_equal(plain.image, deblur(blurred, plain.kernel).image)
     assert aligned_psnr(restored.image, sharp) > aligned_psnr(plain.image, sharp) + 0.3
+
+
+@pytest.mark.parametrize("gamma", [None, 2.2])
+def test_the_kernel_is_better_for_undoing_the_curve(gamma):
+    blurred, sharp = encoded(scene(170), KERNEL, 2.2)
+    bent, unbent = estimate_kernel(blurred), deblur(blurred, gamma=gamma).kernel
+    before, after = (aligned_psnr(deblur(blurred, kernel, gamma=1.5).image, sharp) for kernel in (bent, unbent))
+    assert after > before + 0.4
+
+
+def test_without_a_curve_the_kernel_is_that_of_estimate_kernel():
+    blurred = encoded(scene(170), KERNEL, 1.0)[0]
+    np.testing.assert_array_equal(deblur(blurred).kernel, estimate_kernel(blurred))
 
 
 def test_the_solver_sees_the_power_and_the_user_does_not():

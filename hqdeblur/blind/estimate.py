@@ -11,7 +11,8 @@ from hqdeblur import kernels
 from hqdeblur.blind import contest, descent, fergus, focus, forms, judge, levels, windows
 from hqdeblur.blind.contest import LEAST_MERIT
 from hqdeblur.blind.descent import Candidate, Source
-from hqdeblur.result import Status
+from hqdeblur.blind.gamma import estimate_gamma, unbent
+from hqdeblur.result import LEFT_ALONE, Status
 from hqdeblur.tiling import Progress
 from hqdeblur.weights import shipped
 
@@ -22,13 +23,9 @@ SMALLEST = 24  # pixels a side, below which nothing is estimated
 SHARP_WIDTH = 1.1  # the deviation, in pixels, of the softness that any lens leaves
 EDGES_WIDTH = 1.5  # the same for a kernel fitted to edges, whose ridge term widens even a delta
 LEAST_SHARPENING = 0.15  # the logarithm of the gain in gradient energy below which a kernel changes nothing
+THICK = (Source.EDGES, Source.TRAIL)  # their kernels hold the lens's softness, and are thinned instead of finished
 SPOT = kernels.gaussian(1.5)
-SHALLOW = (
-    0.7,
-    7.0,
-    -0.86,
-    -4.5,
-)  # the weights of `only_shallow_focus`, by logistic regression on generated photographs
+SHALLOW = (0.7, 7.0, -0.86, -4.5)  # for `only_shallow_focus`, by logistic regression on generated photographs
 
 
 class Estimate(NamedTuple):
@@ -37,6 +34,7 @@ class Estimate(NamedTuple):
     kernel: np.ndarray
     status: Status
     hint: np.ndarray | None = None  # where no blur was found: a doubtful kernel, which may hold in part of the frame
+    gamma: float = 1.0  # the blur is taken to be linear in this power of the photograph
 
 
 def look_at(image: np.ndarray, ignored: np.ndarray | None, gain: float) -> levels.Pyramid:
@@ -86,8 +84,14 @@ def _hint(rounds: list[contest.Round], bound: float) -> np.ndarray | None:
     return None if longest is None else _at_full_size(longest, bound)
 
 
-def estimate(pyramid: levels.Pyramid, size: int | None, method: str, progress: Progress) -> Estimate:
-    """The kernel of what `look_at` chose. Only the `learned` estimator's kernels are judged."""
+def _presented(best: Candidate, size: int | None) -> np.ndarray:
+    return forms.framed(forms.without_lens(best.kernel) if best.source in THICK else best.kernel, size)
+
+
+def estimate(
+    pyramid: levels.Pyramid, size: int | None, method: str, progress: Progress, gamma: float | None = 1.0
+) -> Estimate:
+    """The kernel of what `look_at` chose. Only the `learned` estimator's are judged. A `gamma` of None is found too."""
     delta, finest = kernels.delta((size or 1,) * 2), pyramid(1)
     seen = finest.grey[finest.mask > 0]
     if size == 1 or (seen.size and np.ptp(seen) < 1e-3):
@@ -113,12 +117,15 @@ def estimate(pyramid: levels.Pyramid, size: int | None, method: str, progress: P
             return Estimate(delta, status, _hint(rounds, bound))
         if not status and only_shallow_focus(finest, best.kernel, rounds[-1][1].max()):
             return Estimate(delta, Status.NO_BLUR, _at_full_size(best, bound))
-    thick, finer = best.source in (Source.EDGES, Source.TRAIL), scales[scales.index(best.scale) + 1 :]
-    if method == "learned" and not thick:  # the finisher gets its pass even if the contest went to the last level
+    finished, finer = method == "learned" and best.source not in THICK, scales[scales.index(best.scale) + 1 :]
+    if finished:  # the finisher gets its pass even if the contest went to the last level
         best, finer = best._replace(fit=descent.finishing_fit), finer or [1.0]
     for scale in finer:
-        best = descent.advance(pyramid(scale), best, bound)
+        before, best = best, descent.advance(pyramid(scale), best, bound)
         tick()
+    gamma = gamma or (1.0 if status & LEFT_ALONE else estimate_gamma(pyramid, _presented(best, size)))
+    if finished and gamma > 1:  # the last pass alone: from the start, more kernels go astray on the power
+        best = descent.advance(unbent(finest, gamma), before, bound)
     if descent.span(best) > bound:
         status |= Status.KERNEL_AT_EDGE
-    return Estimate(forms.framed(forms.without_lens(best.kernel) if thick else best.kernel, size), status)
+    return Estimate(_presented(best, size), status, gamma=gamma)

@@ -9,7 +9,6 @@ import numpy as np
 
 from hqdeblur.blind import estimate, forms, motion, roll
 from hqdeblur.blind.frame import frame_of
-from hqdeblur.blind.gamma import estimate_gamma
 from hqdeblur.result import LEFT_ALONE, Status
 from hqdeblur.tiling import Progress
 
@@ -51,8 +50,8 @@ def find(
 ) -> Field:
     """The field of a checked photograph, whose blur is no longer than `size`. A `gamma` of None is estimated too."""
     region = estimate.look_at(image, ignored, gain)
-    kernel, status, hint = estimate.estimate(region, size, method, progress)
-    gamma = gamma or (1.0 if status & LEFT_ALONE else estimate_gamma(region, kernel))
+    kernel, status, hint, shown = estimate.estimate(region, size, method, progress, gamma)
+    gamma = gamma or shown
     if not may_roll or size == 1 or min(image.shape[:2]) < roll.SMALLEST:
         return uniform(kernel, gamma, status)
     found = roll.find_motion(frame_of(image, ignored, gain, region), kernel if hint is None else hint, size, progress)

@@ -47,3 +47,8 @@ def estimate_gamma(pyramid: levels.Pyramid, kernel: np.ndarray) -> float:
     window, margin = judge.trial_window(pyramid(scale), judge.trial_span([kernel]))
     found = float(evidence(window, kernel, margin))
     return min(LEAST + SLOPE * found, MOST) if found > DOUBT else 1.0
+
+
+def unbent(level: levels.Level, gamma: float) -> levels.Level:
+    """The level for a kernel's last pass. A power over `MOST` gains no more there, and spoils some kernels."""
+    return level._replace(grey=level.grey ** min(gamma, MOST))
