@@ -34,6 +34,14 @@ def test_a_tone_curve_is_found_only_where_there_is_one(side, span):
     assert 1.15 < found(encoded(scene(side), kernel, 2.2)[0], kernel) <= 1.6
 
 
+@pytest.mark.parametrize("span", [12, 20])
+def test_a_jpeg_needs_less_evidence_of_a_curve_but_can_still_have_none(span):
+    kernel = shake(span, seed=span)
+    straight, faint = (quantise(encoded(scene(170), kernel, gamma)[0]) for gamma in (1.0, 1.2))
+    assert found(faint, kernel) == found(through_jpeg(straight, 85), kernel) == 1
+    assert found(through_jpeg(faint, 85), kernel) == pytest.approx(1.2, abs=0.06)
+
+
 def test_blind_mode_gains_by_undoing_the_curve():
     blurred, sharp = encoded(scene(170), KERNEL, 2.2)
     restored, plain = deblur(blurred), deblur(blurred, gamma=1)

@@ -13,6 +13,7 @@ from jax import Array
 from hqdeblur import kernels
 from hqdeblur.blind import judge, levels, trial
 from hqdeblur.core import operators as op
+from hqdeblur.core.outliers import was_jpeg
 
 TRIED = 1.5  # the gamma whose mark is looked for
 LONGEST = 45  # pixels: a longer kernel is tried on a coarser level
@@ -20,6 +21,7 @@ LONGEST = 45  # pixels: a longer kernel is tried on a coarser level
 MISFIT = 1.6  # the weight of the residuals' cost beside that of the gradients
 DOUBT = 0.002  # the least `evidence` that counts
 LEAST, SLOPE, MOST = 1.15, 4.0, 1.6  # the gamma at no evidence, its growth, and its limit
+PRESUMED = 1.2  # in a JPEG, which nearly always has a curve. More gains little, and costs some photographs 1 dB.
 
 
 @jax.jit
@@ -40,12 +42,14 @@ def evidence(level: levels.Level, kernel: Array, margin: Array) -> Array:
 
 
 def estimate_gamma(pyramid: levels.Pyramid, kernel: np.ndarray) -> float:
-    """The power of the photograph that `kernel` is best undone on. It is 1 unless a tone curve shows."""
+    """The power of the photograph that `kernel` is best undone on. It is 1 unless a tone curve or a JPEG shows."""
     span = max(kernels.extent(kernel))
     scale = max(each for each in levels.scales(span) if each * span <= LONGEST)
     kernel = levels.zoom(kernel, scale, judge.FRAME).astype(np.float32)
     window, margin = judge.trial_window(pyramid(scale), judge.trial_span([kernel]))
     found = float(evidence(window, kernel, margin))
+    if was_jpeg(pyramid(1).grey):
+        return min(max(PRESUMED + SLOPE * found, 1.0), MOST)
     return min(LEAST + SLOPE * found, MOST) if found > DOUBT else 1.0
 
 

@@ -4,14 +4,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hqdeblur.core.arrays import AnyArray, is_black, is_white
+from hqdeblur.core.arrays import AnyArray, is_black, is_white, namespace
 from hqdeblur.core.canvas import Canvas
 from hqdeblur.core.operators import convolve, mean_plane, median_filter, smooth
 
 INLIER_PRIOR = 0.9  # Cho et al. 2011
 SIGMA = 5 / 255  # the same; it covers errors of the kernel as well as noise
 RIPPLED = 245.5 / 255  # JPEG's ripples take a blown-out area down to about this
-BLOCKY = 1.08  # of `blockiness`: uncompressed pictures stay under 1.05, and JPEGs of quality 95 reach 1.1
+BLOCKY = 1.08  # times the average roughness: uncompressed pictures stay under 1.05, and JPEGs of quality 95 reach 1.1
 
 
 @jax.jit
@@ -43,19 +43,19 @@ def total_noise(canvas: Canvas) -> Array:
     return jnp.sqrt(canvas.noise**2 + (impulses * difference**2).mean() / (canvas.mask.mean() + 1e-9))
 
 
-def blockiness(plane: Array) -> Array:
-    """How much rougher than average every eighth row, and every eighth column, is. JPEG's blocks may start anywhere."""
-    ratios = []
+def was_jpeg(plane: AnyArray) -> AnyArray:
+    """Whether every eighth row, and every eighth column, is rougher than average. JPEG's blocks may start anywhere."""
+    xp, ratios = namespace(plane), []
     for axis in (0, 1):
-        roughness = jnp.minimum(abs(jnp.diff(plane, 3, axis)), 0.03).sum(1 - axis)
+        roughness = xp.minimum(abs(xp.diff(plane, 3, axis)), 0.03).sum(1 - axis)
         phases = roughness[: len(roughness) // 8 * 8].reshape(-1, 8).sum(0)
         ratios.append(phases.max() / (phases.mean() + 1e-9))
-    return jnp.minimum(*ratios)
+    return xp.minimum(*ratios) > BLOCKY
 
 
 def blown_out(blurred: AnyArray) -> Array:
     """The white pixels, and in a JPEG the nearly white ones among them, which compression has taken below white."""
-    white, compressed = is_white(blurred), blockiness(mean_plane(blurred)) > BLOCKY
+    white, compressed = is_white(blurred), was_jpeg(mean_plane(blurred))
     return white | (compressed & (blurred > RIPPLED) & (blurred < 1) & (smooth(jnp.float32(white), 2.0) > 0.15))
 
 
