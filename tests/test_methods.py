@@ -177,3 +177,15 @@ def test_bfloat16_features_cost_little(monkeypatch):
         return decibels(deblur(BLURRED, KERNEL, method=traced_anew, params=default_params()).image, SHARP)
 
     assert 0 < abs(score(np.float32) - score(jax.numpy.bfloat16)) < 0.05
+
+
+def test_longer_strides_fill_a_border_in_sooner():
+    canvas = make_canvas(BLURRED, KERNEL, np.float32(0.01))
+    problem = canvas.otf, canvas.mask * canvas.blurred, canvas.mask, 0.1, 10.0
+    plain, relaxed, settled = (learned.corrections(*problem, each)[0] for each in [(1, 1), (1.5, 3), (1,) * 100])
+    assert np.linalg.norm(relaxed - settled) < np.linalg.norm(plain - settled)
+
+
+@pytest.mark.parametrize(("stages", "run"), [(2, 2), (3, 3), (8, 4), (11, 6)])
+def test_fast_runs_all_of_a_short_model_and_half_of_a_long_one(stages, run):
+    assert learned.fast_count(default_params()._replace(stages=np.zeros((stages, 64)))) == run

@@ -6,7 +6,7 @@ from PIL import Image
 
 import hqdeblur
 from hqdeblur.solvers import cascade, learned
-from hqdeblur.training import cli, degrade, examples, mistakes, mixtures, solver, stagewise
+from hqdeblur.training import cli, degrade, distillation, examples, mistakes, mixtures, solver, stagewise, synthetic
 
 SOURCE = examples.synthetic([scene(200)], degrade.parse_noise("impulse:0.03"), 64, seed=0)
 TINY = stagewise.Settings(examples=3, iterations=4, joint_steps=4)
@@ -105,6 +105,28 @@ def test_the_default_solver_trains_from_scratch_and_resumes(tmp_path, monkeypatc
         for params in (start, trained)
     )
     assert after > before + 1
+
+
+@pytest.mark.slow
+def test_the_loss_of_distillation_is_the_negative_psnr_of_the_teacher_itself():
+    banks = solver.make_banks(PHOTOGRAPHS, solver.Settings(1, 1, 48, longest_blur=9), None, None)
+    example = jax.jit(synthetic.sample, static_argnums=2)(jax.random.key(0), banks, 48)
+    loss, score = map(float, jax.jit(distillation.loss)(hqdeblur.default_params(), example))
+    assert -loss == pytest.approx(score, abs=0.05)
+    assert score == pytest.approx(float(jax.jit(solver.loss)(hqdeblur.default_params(), example)[1]), abs=0.05)
+
+
+@pytest.mark.slow
+def test_the_command_distils_three_stages_that_beat_their_start(tmp_path):
+    Image.fromarray(PHOTOGRAPHS[0]).save(tmp_path / "a.png")
+    flags = ["--steps=100", "--batch=2", "--side=64", "--longest_blur=12", "--learning_rate=0.001", "--shared"]
+    cli.main(["fast", f"--images={tmp_path}", *flags, f"--output={tmp_path / 'pupil.safetensors'}"])
+    cases = [photograph(scene(80, left=left), shake(9), impulses=0.03) for left in (0, 100, 200)]
+    before, after = (
+        np.mean([decibels(hqdeblur.deblur(blurred, shake(9), params=params).image, sharp) for blurred, sharp in cases])
+        for params in (distillation.first_pupil(), hqdeblur.load_params(tmp_path / "pupil.safetensors"))
+    )
+    assert after > before + 0.5
 
 
 def test_the_patch_mixture_gets_likelier():

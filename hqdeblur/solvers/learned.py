@@ -6,8 +6,8 @@ noise, the kernel and the residuals so far, so nothing is left to tune. The numb
 that the networks work in: trained weights depend on them, and they cannot change without retraining.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +25,7 @@ from hqdeblur.core.unet import FINER_LAYERS, empty_memory, init_unet, unet
 COLOUR_FEATURES = 5  # groups of three input planes; one more plane marks the observed and the clipped pixels
 MODEL_NOISE = 0.003  # the least error that the blur model itself is taken to have
 BRIGHTEST = 60.0  # times white
+STRIDES = (1, 1)  # of `corrections`, unless the controller has its own
 
 
 class LearnedParams(NamedTuple):
@@ -116,17 +117,20 @@ def trust(canvas: Canvas, residual: Array, scale: Array, state: State, knobs: Kn
     return canvas.mask * jnp.where(is_above_white(canvas.blurred), 1, 1 - 1 / (1 + odds))
 
 
-def corrections(otf: Array, residual: Array, inliers: Array, damping: Array, caution: Array) -> tuple[Array, ...]:
+def corrections(
+    otf: Array, residual: Array, inliers: Array, damping: Array, caution: Array, strides: Iterable[Any] = STRIDES
+) -> tuple[Array, ...]:
     """Approximately minimises inliers * (residual - K d)^2 + mu d^2, for mu = `damping` and `damping * caution`.
 
-    The FFT solve needs equal weights, so the distrusted residuals are twice filled in from the fit K d.
-    Returns the two solutions and the fit.
+    The FFT solve needs equal weights, so the distrusted residuals are twice filled in from the fit K d. Each time
+    the filling moves towards the fit by one of the `strides`. Returns the two solutions and the fit.
     """
     gain = power(otf)
-    fit = jnp.zeros_like(residual)
-    for _ in range(2):
-        fit = convolve(inliers * residual + (1 - inliers) * fit, gain / (gain + damping))
-    back = jnp.conj(otf) * jnp.fft.rfft2(inliers * residual + (1 - inliers) * fit)
+    filling = jnp.zeros_like(residual)
+    for stride in strides:
+        fit = convolve(inliers * residual + (1 - inliers) * filling, gain / (gain + damping))
+        filling = stride * fit + (1 - stride) * filling
+    back = jnp.conj(otf) * jnp.fft.rfft2(inliers * residual + (1 - inliers) * filling)
     bold, cautious = (jnp.fft.irfft2(back * (1 / (gain + mu)), fit.shape[1:]) for mu in (damping, damping * caution))
     return bold, cautious, fit
 
@@ -150,7 +154,8 @@ def stage(
     residual = clipped_residual(canvas, state.latent, white=white)
     inliers = trust(canvas, residual, 3 * sigma + 0.1 * (1.15 - progress), state, knobs)
     damping = sigma**2 * jnp.exp(4 + 2 * progress + 1.5 * knobs.damping)
-    bold, cautious, fit = corrections(jnp.asarray(canvas.otf), residual, inliers, damping, jnp.exp(2.5 + knobs.caution))
+    caution, strides = jnp.exp(2.5 + knobs.caution), params.controller.get("strides", STRIDES)
+    bold, cautious, fit = corrections(jnp.asarray(canvas.otf), residual, inliers, damping, caution, strides)
 
     shown = tone(state.latent)
     detail = shown - sum(shifts(shown).values()) / 9
@@ -212,7 +217,12 @@ def solve(params: LearnedParams, canvas: Canvas) -> Solution:
     return run_stages(params, canvas, len(params.stages))[0]
 
 
+def fast_count(params: LearnedParams) -> int:
+    """How many stages `fast` runs: all three of its own, and the first half of a longer model's."""
+    return max((len(params.stages) + 1) // 2, min(len(params.stages), 3))
+
+
 @jax.jit
 def solve_fast(params: LearnedParams, canvas: Canvas) -> Solution:
-    """The method `fast`: the first half of the stages."""
-    return run_stages(params, canvas, (len(params.stages) + 1) // 2)[0]
+    """The method `fast`: `fast_count` stages."""
+    return run_stages(params, canvas, fast_count(params))[0]

@@ -14,7 +14,18 @@ from hqdeblur.blind import focus as focus_network
 from hqdeblur.blind import learned as estimator_network
 from hqdeblur.files.params import kind_of, load_params, save_params
 from hqdeblur.solvers import cascade, csf, learned
-from hqdeblur.training import degrade, estimator, examples, focus, folders, judge, mixtures, solver, tuning
+from hqdeblur.training import (
+    degrade,
+    distillation,
+    estimator,
+    examples,
+    focus,
+    folders,
+    judge,
+    mixtures,
+    solver,
+    tuning,
+)
 from hqdeblur.training.networks import Report
 from hqdeblur.weights import shipped
 
@@ -23,8 +34,8 @@ usage: hqdeblur-train [MODEL] --images DIR --noise NOISE --output FILE
        hqdeblur-train [MODEL] --triples DIR --output FILE
 
 MODEL is cascade (the default) or csf; or em, tv-l2, tv-l1, lorentzian, richardson-lucy or whyte, whose few settings are
-tuned. The models learned, estimator, finisher, judge, focus and epll take --images alone; epll with --start tunes its
-settings. A run that was stopped resumes when the same command is given again.
+tuned. The models learned, fast, estimator, finisher, judge, focus and epll take --images alone; epll with --start tunes
+its settings. A run that was stopped resumes when the same command is given again.
 """
 
 
@@ -119,7 +130,7 @@ def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Pat
     if model in tuning.TUNABLE or (model == "epll" and options.start):
         method = methods.lookup(model, load_params(options.start) if options.start else None)
         return tuning.tune(method, _source(options), options.steps or 300, options.learning_rate or 0.1, report)
-    if model not in ("epll", "learned", "estimator", "finisher", "judge", "focus"):
+    if model not in ("epll", "learned", "fast", "estimator", "finisher", "judge", "focus"):
         raise ValueError(f"there is no model {model!r}; see hqdeblur-train --help")
     if not options.images or options.noise or options.triples or options.steps == 0:
         raise ValueError(f"{model} trains on --images alone, without --noise or --triples, for at least one step")
@@ -140,12 +151,17 @@ def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Pat
         }[model]
         params = _start(options, "estimator", new)
         return estimator.train(params, photographs, estimator.Settings(**chosen), report, checkpoint, lesson)
-    params = _start(options, model, lambda: learned.init_params(key, **_given(stages=options.stages)))
+    fresh, loss = {
+        "learned": (lambda: learned.init_params(key, **_given(stages=options.stages)), solver.loss),
+        "fast": (distillation.first_pupil, distillation.loss),
+    }[model]
+    params = _start(options, "learned", fresh)
     settings = solver.Settings(
         **chosen,
         **_given(side=options.side, longest_blur=options.longest_blur, estimated=options.estimated, soft=options.soft),
     )
-    return solver.train(params if options.shared else learned.untied(params), photographs, settings, report, checkpoint)
+    params = params if options.shared else learned.untied(params)
+    return solver.train(params, photographs, settings, report, checkpoint, loss)
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from hqdeblur.core.canvas import Canvas
 from hqdeblur.solvers import learned
 from hqdeblur.training import checkpoints, mistakes, synthetic
 from hqdeblur.training.networks import Report, muon
@@ -19,6 +20,9 @@ from hqdeblur.training.networks import Report, muon
 SAVE_EVERY = 100
 KERNELS = 3000  # generated ones in the bank, each used in eight orientations
 LEAST_ERROR = 2e-5  # keeps the easiest examples from outweighing the rest
+
+type Example = tuple[Canvas, Array, Array]  # as `synthetic.sample` makes it
+type Loss = Callable[[learned.LearnedParams, Example], tuple[Array, Array]]  # what to lower, and the PSNR
 
 
 class Settings(NamedTuple):
@@ -45,18 +49,27 @@ class Settings(NamedTuple):
     seed: int = 0
 
 
-def loss(params: learned.LearnedParams, example: tuple[Any, Array, Array]) -> tuple[Array, Array]:
+def shown(values: Array) -> Array:
+    """Values as they are scored. Above white only a trace counts, so that lights are still pulled the right way."""
+    return 0.7 * jnp.minimum(values, 1) + 0.3 * learned.tone(values)
+
+
+def error(canvas: Canvas, result: Array, target: Array) -> Array:
+    """The mean squared error of (..., 3, H, W) planes, over the observed pixels."""
+    return jnp.sum(canvas.mask * (result - target) ** 2, (-3, -2, -1)) / (3 * canvas.mask.sum())
+
+
+def decibels(squared_error: Array) -> Array:
+    """The PSNR, levelling off at `LEAST_ERROR`."""
+    return -10 * jnp.log10(squared_error + LEAST_ERROR)
+
+
+def loss(params: learned.LearnedParams, example: Example) -> tuple[Array, Array]:
     """Negative PSNR: of the last stage, a little of the one that `fast` ends on, and a trace of the others."""
     canvas, sharp, grey = example
-    count = len(params.stages)
-    latents = learned.run_stages(params, canvas, count, grey)[1]
-
-    def shown(values: Array) -> Array:  # above white only a trace counts, so that lights are still pulled the right way
-        return 0.7 * jnp.minimum(values, 1) + 0.3 * learned.tone(values)
-
-    error = jnp.sum(canvas.mask * (shown(latents) - shown(sharp)) ** 2, (1, 2, 3)) / (3 * canvas.mask.sum())
-    scores = -10 * jnp.log10(error + LEAST_ERROR)
-    return -(scores[-1] + 0.06 * scores[(count - 1) // 2] + 0.025 * scores[:-1].sum()), scores[-1]
+    latents = learned.run_stages(params, canvas, len(params.stages), grey)[1]
+    scores = decibels(error(canvas, shown(latents), shown(sharp)))
+    return -(scores[-1] + 0.06 * scores[learned.fast_count(params) - 1] + 0.025 * scores[:-1].sum()), scores[-1]
 
 
 def kernels_beside(checkpoint: Path) -> Path:
@@ -86,8 +99,10 @@ def make_optimiser(settings: Settings) -> optax.GradientTransformation:
     return optax.apply_if_finite(clipped, 100)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def update(settings: Settings, params: Any, moments: Any, banks: synthetic.Banks, step: int) -> tuple[Any, Any, Array]:
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def update(
+    settings: Settings, loss: Loss, params: Any, moments: Any, banks: synthetic.Banks, step: int
+) -> tuple[Any, Any, Array]:
     """One step on a new batch: the parameters, the optimiser's state, and the batch's PSNR."""
     keys = jax.random.split(jax.random.fold_in(jax.random.key(settings.seed), step), settings.batch)
     examples = jax.vmap(lambda key: synthetic.sample(key, banks, settings.side))(keys)
@@ -106,6 +121,7 @@ def train(
     settings: Settings,
     report: Report,
     checkpoint: Path | None = None,
+    loss: Loss = loss,
 ) -> learned.LearnedParams:
     """Trains from `params` on 8-bit colour `photographs`, and resumes from `checkpoint` if it exists."""
     if settings.side % 8 or not 4 <= settings.longest_blur <= settings.side / 2:
@@ -115,7 +131,7 @@ def train(
     done, (params, moments) = checkpoints.restore(store, (params, make_optimiser(settings).init(params)))
     scores = []
     for step in range(done, settings.steps):
-        params, moments, score = update(settings, params, moments, banks, step)
+        params, moments, score = update(settings, loss, params, moments, banks, step)
         scores.append(score)
         if (step + 1) % SAVE_EVERY == 0 or step + 1 == settings.steps:
             if not np.isfinite(jax.device_get(scores)).any():
