@@ -1,4 +1,4 @@
-"""Teaches a solver of three stages what the default one does in eight. That makes the weights of `fast`."""
+"""Teaches a solver of three stages what the default one does in eight."""
 
 import numpy as np
 from jax import Array
