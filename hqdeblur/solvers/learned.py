@@ -218,7 +218,7 @@ def solve(params: LearnedParams, canvas: Canvas) -> Solution:
 
 
 def fast_count(params: LearnedParams) -> int:
-    """How many stages `fast` runs: all three of its own, and the first half of a longer model's."""
+    """How many stages `fast` runs: the first half, but at least three if there are so many."""
     return max((len(params.stages) + 1) // 2, min(len(params.stages), 3))
 
 
