@@ -82,6 +82,14 @@ def test_the_command_trains_a_file_that_deblur_takes(data, tmp_path):
         (["--images=.", "--noise=impulse:0.1"], "no files"),
         (["--images=."], "either"),
         (["magic", "--images=."], "no model"),
+        (["judge"], "needs --images"),
+        (["fast", "--images=.", "--stages=5"], "fast has no use for --stages: it takes --batch, "),
+        (["csf", "--images=.", "--noise=impulse:0.1", "--filters=0"], "no use for --filters"),
+        (["epll", "--images=.", "--noise=impulse:0.1"], "no use for --noise"),
+        (["epll", "--images=.", "--start=a", "--stages=3"], "no use for --stages"),
+        (["learned", "--images=.", "--start=a", "--stages=3"], "no effect with --start"),
+        (["--images=.", "--start=paper", "--stages=3", "--clipping"], "--clipping is for a new model"),
+        (["--triples=.", "--wrong_kernels=0.5"], "their own kernels"),
     ],
 )
 def test_a_wrong_command_is_named(arguments, message, tmp_path, monkeypatch):

@@ -27,54 +27,8 @@ from hqdeblur.training import (
     tuning,
 )
 from hqdeblur.training.networks import Report
+from hqdeblur.training.options import USAGE, check_flags, define_flags, tunes
 from hqdeblur.weights import shipped
-
-USAGE = """\
-usage: hqdeblur-train [MODEL] --images DIR --noise NOISE --output FILE
-       hqdeblur-train [MODEL] --triples DIR --output FILE
-
-MODEL is cascade (the default) or csf; or em, tv-l2, tv-l1, lorentzian, richardson-lucy or whyte, whose few settings are
-tuned. The models learned, fast, estimator, finisher, judge, focus and epll take --images alone; epll with --start tunes
-its settings. A run that was stopped resumes when the same command is given again.
-"""
-
-
-def define_flags() -> flags.FlagValues:
-    """A fresh set of the flags. A number that is not given takes the model's own default."""
-    values = flags.FlagValues()
-
-    def count(name: str, least: int, text: str) -> None:
-        flags.DEFINE_integer(name, None, text, lower_bound=least, flag_values=values)
-
-    flags.DEFINE_multi_string("images", [], "A folder of sharp images.", flag_values=values)
-    noise = "Such as impulse:0.03, or gaussian:0.01..0.05+poisson:255+saturation:4. Several are taken in turn."
-    flags.DEFINE_multi_string("noise", [], noise, flag_values=values)
-    flags.DEFINE_float("wrong_kernels", 0, "The share of examples given an inexact kernel.", 0, 1, flag_values=values)
-    for name, text in {
-        "triples": "A folder with the subfolders blurred, kernel and sharp, whose files match by stem.",
-        "output": "The parameter file to write.",
-        "start": "A parameter file to go on from, or for a cascade `paper`: the start of Algorithm 1.",
-    }.items():
-        flags.DEFINE_string(name, None, text, flag_values=values)
-    count("stages", 1, "Stages of a new cascade, csf or learned model; components of a new epll model.")
-    flags.DEFINE_integer("filters", cascade.FILTERS, "Nf, a new cascade's filters.", 0, 8, flag_values=values)
-    flags.DEFINE_bool("shared", False, "Give all stages the same parameters.", flag_values=values)
-    flags.DEFINE_bool("clipping", False, "Have a new cascade drop the residuals of clipped lights.", flag_values=values)
-    count("examples", 1, "Examples that L-BFGS sees, or photographs that a judge is fitted on.")
-    count("iterations", 1, "Iterations of L-BFGS for each stage.")
-    count("steps", 0, "Steps over all parameters at once. For cascade and csf, 0 leaves L-BFGS alone.")
-    count("batch", 1, "Examples in each step, and in memory at once.")
-    count("side", 64, "The side of each example's canvas, in pixels.")
-    count("longest_blur", 4, "The longest blur that a learned model is trained on, in pixels.")
-    count("estimated", 0, "Photographs from which a learned model gets the kernel estimator's own errors.")
-    flags.DEFINE_float(
-        "soft", None, "The share of images that a learned model also sees enlarged.", 0, 1, flag_values=values
-    )
-    flags.DEFINE_float("learning_rate", None, "The highest learning rate.", lower_bound=0, flag_values=values)
-    flags.DEFINE_integer("seed", 0, "Seeds everything that is random.", lower_bound=0, flag_values=values)
-    flags.DEFINE_bool("overwrite", False, "Replace the output if it exists.", flag_values=values)
-    flags.DEFINE_bool("help", False, "Print this text.", short_name="h", flag_values=values)
-    return values
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -125,15 +79,14 @@ def _train_stagewise(model: str, options: flags.FlagValues, report: Report, chec
 
 def train(model: str, options: flags.FlagValues, report: Report, checkpoint: Path) -> Any:
     """The parameters of `model`, trained as the flags say."""
+    check_flags(model, options)
     if model in ("cascade", "csf"):
         return _train_stagewise(model, options, report, checkpoint)
-    if model in tuning.TUNABLE or (model == "epll" and options.start):
+    if tunes(model, options):
         method = methods.lookup(model, load_params(options.start) if options.start else None)
         return tuning.tune(method, _source(options), options.steps or 300, options.learning_rate or 0.1, report)
-    if model not in ("epll", "learned", "fast", "estimator", "finisher", "judge", "focus"):
-        raise ValueError(f"there is no model {model!r}; see hqdeblur-train --help")
-    if not options.images or options.noise or options.triples or options.steps == 0:
-        raise ValueError(f"{model} trains on --images alone, without --noise or --triples, for at least one step")
+    if not options.images or options.steps == 0:
+        raise ValueError(f"{model} needs --images, and at least one step")
     if model == "epll":
         scenes = folders.grey_scenes(options.images)
         return mixtures.fit_patches(scenes, options.stages or 50, options.steps or 60, options.seed, report)
