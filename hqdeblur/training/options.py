@@ -21,10 +21,10 @@ NETWORK = DESCENT | {"batch"}
 STAGEWISE = PAIRS | NETWORK | {"stages", "shared", "examples", "iterations"}
 UNROLLED = NETWORK | {"side", "longest_blur", "estimated", "soft", "shared"}
 SHAPE = {"stages", "filters", "clipping"}  # a parameter file settles these
+TUNING = PAIRS | DESCENT  # wherever `tunes` holds; `TAKEN` has the rest
 TAKEN = {
     "cascade": STAGEWISE | SHAPE,
     "csf": STAGEWISE,
-    **dict.fromkeys(TUNABLE, PAIRS | DESCENT),
     "epll": {"stages", "steps"},
     "learned": UNROLLED | {"stages"},
     "fast": UNROLLED,
@@ -78,9 +78,10 @@ def tunes(model: str, options: flags.FlagValues) -> bool:
 
 def check_flags(model: str, options: flags.FlagValues) -> None:
     """Refuses an unknown model, and any flag that would have no effect on this one."""
-    if model not in TAKEN:
+    own = TUNING if tunes(model, options) else TAKEN.get(model)
+    if own is None:
         raise ValueError(f"there is no model {model!r}; see hqdeblur-train --help")
-    taken = GENERAL | (PAIRS | DESCENT if tunes(model, options) else TAKEN[model])
+    taken = GENERAL | own
     settled = {"clipping"} if options.start == "paper" else SHAPE if options.start else set()
     for name in (name for name in options if options[name].present):
         if name not in taken:
