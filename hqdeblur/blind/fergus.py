@@ -19,6 +19,7 @@ from hqdeblur.blind.levels import Level, contrast, observed_gradients
 from hqdeblur.core import operators as op
 from hqdeblur.core.arrays import AnyArray
 from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
+from hqdeblur.core.loops import lean_scan
 
 ROUNDS, IMAGE_STEPS, SWEEPS = 30, 6, 3
 CONTRAST = 0.009  # each level is scaled to this root-mean-square gradient; at its own, long kernels are seldom found
@@ -179,5 +180,5 @@ def fit_level(priors: Priors, level: Level, kernel: Array, size: Array) -> Array
             q = update(priors, level, q)
         return q, None
 
-    kernel = jax.lax.scan(round_, start(level, kernel), length=ROUNDS)[0].kernel * within(kernel.shape, size)
+    kernel = lean_scan(round_, start(level, kernel), length=ROUNDS)[0].kernel * within(kernel.shape, size)
     return kernels.normalise(kernel * (kernel > FAINTEST * kernel.max()))

@@ -26,6 +26,7 @@ from hqdeblur.core import operators as op
 from hqdeblur.core.arrays import AnyArray
 from hqdeblur.core.layers import random_weights
 from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
+from hqdeblur.core.loops import lean_scan
 
 PERIODS, PERIOD, WARM_UP = 5, 10, 4  # the kernel is held for the first WARM_UP iterations of each period
 IMAGE_STEPS, KERNEL_STEPS = 3, 16
@@ -246,7 +247,7 @@ def run_period(
         return (latent, residual, variance, *jax.lax.cond(age >= WARM_UP, move, lambda: (kernel, ahead, doubt))), None
 
     carry = gain * state.latent, gain * state.residual, jnp.zeros((2, *shape)), state.kernel, state.kernel, state.doubt
-    latent, residual, _, kernel, _, doubt = jax.lax.scan(iterate, carry, jnp.arange(PERIOD))[0]
+    latent, residual, _, kernel, _, doubt = lean_scan(iterate, carry, jnp.arange(PERIOD))[0]
     gate, log_slope = weighing.weigh_kernel(params.kernel_network, code, kernel, jax.lax.stop_gradient(doubt))
     kernel = kernels.normalise(kernel * jnp.exp(gate))
     change = jnp.sum((kernel - state.kernel) ** 2) / jnp.sum(kernel**2)
@@ -261,4 +262,4 @@ def fit_level(params: EstimatorParams, problem: Problem, kernel: Array) -> State
     def step(state: State, period: Array) -> tuple[State, None]:
         return run_period(params, problem, prepared, state, period), None
 
-    return jax.lax.scan(step, start(prepared[0], kernel), jnp.arange(PERIODS))[0]
+    return lean_scan(step, start(prepared[0], kernel), jnp.arange(PERIODS))[0]

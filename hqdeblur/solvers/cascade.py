@@ -23,6 +23,7 @@ from hqdeblur.core.filters import (
     shrink_each,
     unit_filters,
 )
+from hqdeblur.core.loops import lean_scan
 from hqdeblur.core.operators import convolve, gradient, gradient_adjoint, gradient_power, power
 from hqdeblur.core.outliers import clipped_residual, inliers_of
 
@@ -148,8 +149,7 @@ def start(canvas: Canvas) -> Array:
 
 def run_stages(step: Callable[..., Array], params: NamedTuple, canvas: Canvas, latent: Array) -> tuple[Array, Array]:
     """Runs `step` once for each stage of `params`. Returns the last latent image, and all T of them."""
-    recomputed = jax.checkpoint(step, prevent_cse=False)  # under grad, cheaper than storing every filter response
-    return jax.lax.scan(lambda latent, one: (recomputed(one, canvas, latent),) * 2, latent, params)
+    return lean_scan(lambda latent, one: (step(one, canvas, latent),) * 2, latent, params)
 
 
 @jax.jit(static_argnames="prior")

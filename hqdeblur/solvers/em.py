@@ -14,6 +14,7 @@ from hqdeblur.core import operators as op
 from hqdeblur.core.arrays import Scalar, is_black, stored
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
 from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
+from hqdeblur.core.loops import lean_scan
 from hqdeblur.core.outliers import INLIER_PRIOR, inlier_probability
 
 ROUNDS, CG_STEPS = 15, 6
@@ -99,5 +100,5 @@ def solve(params: EMParams, canvas: Canvas) -> Solution:
         )
         return m_step(canvas, latent, inliers, weights), None
 
-    latent = jax.lax.scan(round_, first_guess(canvas.blurred, canvas.mask), 0.7 ** jnp.arange(ROUNDS))[0]
+    latent = lean_scan(round_, first_guess(canvas.blurred, canvas.mask), 0.7 ** jnp.arange(ROUNDS))[0]
     return Solution(latent, op.mean_plane(e_step(params, canvas, latent, 0.1)))

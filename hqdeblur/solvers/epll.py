@@ -15,6 +15,7 @@ from jax import Array
 from hqdeblur.core import operators as op
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
 from hqdeblur.core.least_squares import Quadratic, weighted_deconvolution
+from hqdeblur.core.loops import lean_scan
 from hqdeblur.core.outliers import total_noise
 from hqdeblur.solvers import cascade
 
@@ -85,7 +86,7 @@ def solve(params: EPLLParams, canvas: Canvas) -> Solution:
         latent = weighted_deconvolution(canvas.blurred, canvas.otf, canvas.mask, near, latent, CG_STEPS)[0]
         return denoise(params, latent, sigma, turn), None
 
-    latent = jax.lax.scan(round_, first_guess(canvas.blurred, canvas.mask), jnp.arange(ROUNDS))[0]
+    latent = lean_scan(round_, first_guess(canvas.blurred, canvas.mask), jnp.arange(ROUNDS))[0]
     return Solution(latent, canvas.mask)
 
 

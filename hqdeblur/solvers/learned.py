@@ -17,6 +17,7 @@ from jax.typing import DTypeLike
 from hqdeblur.core.arrays import is_above_white, is_black, is_white
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
 from hqdeblur.core.layers import log_rms, random_weights, squash
+from hqdeblur.core.loops import lean_scan
 from hqdeblur.core.noise import noise_level
 from hqdeblur.core.operators import convolve, mean_plane, power, shifts
 from hqdeblur.core.outliers import blown_out, clipped_residual
@@ -207,7 +208,7 @@ def run_stages(params: LearnedParams, canvas: Canvas, count: int, grey: Array | 
     start = State(guess, zeros, zeros, zeros, memory, jnp.zeros(4, jnp.float32))
     progress = jnp.linspace(0, 1, len(params.stages), dtype=jnp.float32)
     stacks = {name: stack[:count] for name, stack in params.network.items() if stack.ndim == 3}
-    last, latents = jax.lax.scan(step, start, (stacks, params.stages[:count], progress[:count]))
+    last, latents = lean_scan(step, start, (stacks, params.stages[:count], progress[:count]))
     return Solution(last.latent, last.inliers), latents
 
 

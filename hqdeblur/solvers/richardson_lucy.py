@@ -14,6 +14,7 @@ from jax import Array
 from hqdeblur.core import operators as op
 from hqdeblur.core.arrays import Scalar, is_above_white
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
+from hqdeblur.core.loops import lean_scan
 from hqdeblur.core.outliers import total_noise
 
 MOST_ITERATIONS = 60
@@ -48,7 +49,7 @@ def iterate(params: RLParams, canvas: Canvas, factor: Callable[[Array, Array], A
         return jax.lax.cond(index < count, update, lambda: latent), None
 
     latent = jnp.maximum(first_guess(canvas.blurred, canvas.mask), 0) + params.background
-    return jax.lax.scan(step, latent, jnp.arange(MOST_ITERATIONS))[0] - params.background
+    return lean_scan(step, latent, jnp.arange(MOST_ITERATIONS))[0] - params.background
 
 
 def _corrector(canvas: Canvas) -> Callable[[Array], Array]:

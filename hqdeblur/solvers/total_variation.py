@@ -14,6 +14,7 @@ from hqdeblur.core import operators as op
 from hqdeblur.core import shrinkage
 from hqdeblur.core.arrays import Scalar
 from hqdeblur.core.canvas import Canvas, Solution, first_guess
+from hqdeblur.core.loops import lean_scan
 from hqdeblur.core.outliers import inliers_of, total_noise
 
 ITERATIONS = 60
@@ -67,7 +68,7 @@ def admm(params: TVParams, canvas: Canvas, noise: Array, shrink: Callable[[Array
 
     latent = first_guess(canvas.blurred, canvas.mask)
     start = latent, canvas.blurred - op.convolve(latent, canvas.otf), op.gradient(latent)
-    return jax.lax.scan(step, start, 0.88 ** jnp.arange(ITERATIONS))[0][0]
+    return lean_scan(step, start, 0.88 ** jnp.arange(ITERATIONS))[0][0]
 
 
 def _robust(canvas: Canvas, latent: Array) -> Solution:
