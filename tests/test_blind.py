@@ -128,12 +128,15 @@ def test_fit_kernel_runs_under_jit_and_vmap():
     assert min(likeness(np.asarray(found), small), likeness(np.asarray(turned), small.T)) > 0.95
 
 
-def test_fit_kernel_has_a_gradient():
+def test_the_gradient_of_fit_kernel_leads_uphill_and_needs_little_memory():
     blurred, _ = photograph(scene(32), kernels.line(3), 0.003)
-    slope = jax.jit(jax.grad(lambda patch: (hqdeblur.fit_kernel(patch, 5) ** 2).sum()))
-    assert np.isfinite(slope(blurred)).all()
-    assert np.abs(slope(blurred)).max() > 0
-    assert np.isfinite(slope(0 * blurred + 0.5)).all()
+    both = jax.jit(jax.value_and_grad(lambda patch: (hqdeblur.fit_kernel(patch, 5) ** 2).sum()))
+    both = both.lower(blurred).compile()
+    slope = both(blurred)[1]
+    step = 0.01 * slope / np.linalg.norm(slope)
+    assert 0.3 < (both(blurred + step)[0] - both(blurred - step)[0]) / (2 * np.vdot(slope, step)) < 2
+    assert both.memory_analysis().temp_size_in_bytes < 1000 * 4 * 64**2  # planes of the canvas
+    assert np.isfinite(both(0 * blurred + 0.5)[1]).all()
 
 
 def test_the_edges_alone_find_a_shake():

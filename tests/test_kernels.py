@@ -64,4 +64,13 @@ def test_a_rank_is_found_as_a_sort_would_find_it_also_under_a_trace(rank):
     sizes = np.exp(20 * np.random.default_rng(rank).normal(size=60)).astype("f4")
     sizes[:3], sizes[5:9], sizes[-1] = 0, sizes[10], np.inf
     assert ranked(sizes, rank) == jax.jit(ranked)(sizes, rank) == np.sort(sizes)[rank]
-    assert sizes[jax.grad(ranked)(sizes, rank) == 1].tolist() == [np.sort(sizes)[rank]]
+    assert jax.grad(ranked)(sizes, rank).sum() == pytest.approx(1)
+
+
+def test_the_noise_level_has_the_slope_of_a_useful_step_and_no_spike():
+    rng = np.random.default_rng(0)
+    noise, other = 0.02 * rng.normal(size=(2, 300, 300)).astype("f4")
+    slope, change = jax.jit(jax.grad(noise_level))(0.5 + noise), noise + 3 * other
+    difference = (noise_level(0.5 + noise + 0.03 * change) - noise_level(0.5 + noise - 0.03 * change)) / 0.06
+    assert np.vdot(slope, change) == pytest.approx(difference, rel=0.15)
+    assert np.max(slope**2) < 0.001 * np.sum(slope**2)

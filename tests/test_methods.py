@@ -72,11 +72,14 @@ def test_flat_stays_flat(method, value):
 
 
 @pytest.mark.parametrize("method", SOLVERS)
-def test_gradients_are_finite_on_flat_images_and_right_on_others(method):
+def test_gradients_are_lean_and_finite_on_flat_images_and_right_on_others(method):
     def brightness(image, kernel):
         return (deblur(image, kernel, method=method, noise=0.02, clip=False).image[4:16, 4:16] ** 2).sum()
 
     both, kernel = jax.jit(jax.value_and_grad(brightness, (0, 1))), kernels.gaussian(0.7)
+    both = both.lower(np.zeros((20, 20), "f4"), kernel).compile()
+    planes = both.memory_analysis().temp_size_in_bytes / (4 * 32**2)
+    assert planes < (2500 if method in ("learned", "fast", "epll") else 300)  # on this canvas, weights outweigh planes
     for flat in (0.0, 0.5, 1.0, np.repeat([0.0, 0.7], 10)):
         value, slopes = both(np.float32(flat * np.ones((20, 20))), kernel)
         assert all(np.isfinite(part).all() for part in (value, *slopes))

@@ -2,6 +2,8 @@
 
 The pixels' network sees only averages over neighbourhoods that grow with the kernel, so what it learned on small blurs
 holds for large ones. Both add to a rule of thumb, and an untrained network leaves that rule as it is.
+
+No gradient flows back through their inputs. With that path, the whole loop's gradient is a poorer way downhill.
 """
 
 from typing import NamedTuple

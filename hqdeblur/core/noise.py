@@ -11,22 +11,35 @@ from hqdeblur.core.arrays import AnyArray, is_black, is_white, namespace, to_pla
 SAMPLES = 16384  # windows that the median is taken over, whatever the image's size
 QUIETEST = 1e-3  # about the deviation of rounding to 8 bits
 GAUSSIAN_MAD = 0.6745  # the median of |x| for a unit Gaussian
+NEAR = 0.3  # how far from the median, as a share of it, a response still takes part in its derivative
 
 
-def ranked(sizes: AnyArray, rank: AnyArray) -> AnyArray:
-    """`sort(sizes)[rank]` for sizes that are not negative.
-
-    XLA sorts slowly on a CPU, so JAX finds the answer bit by bit: such floats are ordered as their bits are.
-    """
-    if namespace(sizes, rank) is np:
-        return np.partition(sizes, rank)[rank]
-    bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(sizes).astype(jnp.float32), jnp.int32)
+@jax.custom_jvp
+def _ranked_by_bits(sizes: jax.Array, rank: jax.Array) -> jax.Array:
+    """XLA sorts slowly on a CPU, so the answer is found bit by bit: these floats are ordered as their bits are."""
+    bits = jax.lax.bitcast_convert_type(sizes.astype(jnp.float32), jnp.int32)
 
     def settle(index: int, known: jax.Array) -> jax.Array:
         trial = known | jnp.int32(2**30) >> jnp.int32(index)
         return jnp.where(jnp.sum(bits < trial) <= rank, trial, known)
 
     return sizes[jnp.argmax(bits == jax.lax.fori_loop(0, 31, settle, jnp.int32(0)))]
+
+
+@_ranked_by_bits.defjvp
+def _ranked_jvp(primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, ...]:
+    """The slope is shared among the `NEAR` sizes, since any step of a useful length hands the rank on among them.
+
+    On the one that holds the rank, it would be a spike that outweighs the rest of an image's gradient.
+    """
+    sizes, value = primals[0], _ranked_by_bits(*primals)
+    near = (sizes >= (1 - NEAR) * value) & (sizes <= (1 + NEAR) * value)
+    return value, jnp.sum(tangents[0], where=near) / jnp.maximum(near.sum(), 1)
+
+
+def ranked(sizes: AnyArray, rank: AnyArray) -> AnyArray:
+    """`sort(sizes)[rank]` for sizes that are not negative."""
+    return np.partition(sizes, rank)[rank] if namespace(sizes, rank) is np else _ranked_by_bits(sizes, rank)
 
 
 def noise_level(
