@@ -57,6 +57,7 @@ def test_bad_input_is_named(image, kernel, options, message):
         deblur(image, kernel, **options)
 
 
+@jax.default_matmul_precision("highest")
 def test_jit_and_vmap_give_what_the_host_gives():
     other = shake(4, seed=1)
     images, batch = np.stack([BLURRED, BLURRED[::-1] / 16]), hqdeblur.stack_kernels([KERNEL, other])

@@ -102,6 +102,7 @@ def test_exact_operations_ask_for_full_precision():
 
 @pytest.mark.parametrize("shape", [(1, 3), (6, 5), (8, 4), (11, 2)])
 @pytest.mark.parametrize("channels", [2, layers.WIDE])
+@jax.default_matmul_precision("highest")
 def test_the_convolution_layer_is_scipys_correlation(shape, channels):
     features, weights = arrays((*shape, channels), (3, 3, channels, 2))
     expected = [

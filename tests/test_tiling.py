@@ -40,6 +40,7 @@ def test_tiles_match_the_whole_with_no_seam_between_a_dark_sky_and_a_lit_street(
     blurred, sharp = photograph(sharp, KERNEL, 0.01)
     whole, steps = deblur(blurred, KERNEL, method=method), []
     monkeypatch.setattr(tiling, "TILE", 144)
+    monkeypatch.setattr(tiling, "ROOMY", 1)
     tiled = deblur(blurred, KERNEL, method=method, progress=lambda *step: steps.append(step))
     assert steps[-1][1] == steps[-1][2] > 1
     assert decibels(tiled.image, sharp) > decibels(whole.image, sharp) - 0.1

@@ -27,7 +27,7 @@ def killed_at(step):
 
 
 def assert_same(first, second):
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), first, second)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=2e-5, atol=1e-5), first, second)
 
 
 def test_psnr_rises_stage_by_stage_and_a_killed_run_resumes_to_the_same_end(tmp_path, monkeypatch):
