@@ -5,6 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from hqdeblur.core.arrays import AnyArray, is_black, is_white, namespace, to_planes
 
@@ -15,11 +16,11 @@ NEAR = 0.3  # how far from the median, as a share of it, a response still takes 
 
 
 @jax.custom_jvp
-def _ranked_by_bits(sizes: jax.Array, rank: jax.Array) -> jax.Array:
+def _ranked_by_bits(sizes: Array, rank: Array) -> Array:
     """XLA sorts slowly on a CPU, so the answer is found bit by bit: these floats are ordered as their bits are."""
     bits = jax.lax.bitcast_convert_type(sizes.astype(jnp.float32), jnp.int32)
 
-    def settle(index: int, known: jax.Array) -> jax.Array:
+    def settle(index: int, known: Array) -> Array:
         trial = known | jnp.int32(2**30) >> jnp.int32(index)
         return jnp.where(jnp.sum(bits < trial) <= rank, trial, known)
 
@@ -27,7 +28,7 @@ def _ranked_by_bits(sizes: jax.Array, rank: jax.Array) -> jax.Array:
 
 
 @_ranked_by_bits.defjvp
-def _ranked_jvp(primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, ...]:
+def _ranked_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     """The slope is shared among the `NEAR` sizes, since any step of a useful length hands the rank on among them.
 
     On the one that holds the rank, it would be a spike that outweighs the rest of an image's gradient.
