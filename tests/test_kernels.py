@@ -64,7 +64,13 @@ def test_a_rank_is_found_as_a_sort_would_find_it_also_under_a_trace(rank):
     sizes = np.exp(20 * np.random.default_rng(rank).normal(size=60)).astype("f4")
     sizes[:3], sizes[5:9], sizes[-1] = 0, sizes[10], np.inf
     assert ranked(sizes, rank) == jax.jit(ranked)(sizes, rank) == np.sort(sizes)[rank]
-    assert jax.grad(ranked)(sizes, rank).sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("rank", "slope"), [(0, [0, 1, 0, 0, 0, 0]), (3, [1 / 3, 0, 0, 1 / 3, 0, 1 / 3]), (5, [0, 0, 0, 0, 1, 0])]
+)
+def test_the_slope_of_a_rank_is_shared_by_the_sizes_near_it(rank, slope):
+    np.testing.assert_allclose(jax.grad(ranked)(np.float32([1.25, 0, 0.65, 1, 2, 0.75]), rank), slope, rtol=1e-6)
 
 
 def test_the_noise_level_has_the_slope_of_a_useful_step_and_no_spike():

@@ -15,6 +15,7 @@ from hqdeblur.metrics import aligned_psnr
 from hqdeblur.training.degrade import quantise, through_jpeg, valid_blur
 
 KERNEL = shake(12, seed=4)
+ROUNDING = 0 if jax.default_backend() == "cpu" else 0.01  # an accelerator's features are bfloat16
 
 
 def encoded(sharp, kernel, gamma):
@@ -46,7 +47,7 @@ def test_blind_mode_gains_by_undoing_the_curve():
     blurred, sharp = encoded(scene(170), KERNEL, 2.2)
     restored, plain = deblur(blurred), deblur(blurred, gamma=1)
     assert restored.status == Status(0)
-    assert abs(plain.image - deblur(blurred, plain.kernel).image).mean() < 1e-3  # bfloat16 rounds so much on a GPU
+    np.testing.assert_allclose(plain.image, deblur(blurred, plain.kernel).image, rtol=0, atol=ROUNDING)
     assert aligned_psnr(restored.image, sharp) > aligned_psnr(plain.image, sharp) + 0.3
 
 

@@ -12,6 +12,7 @@ SOURCE = examples.synthetic([scene(200)], degrade.parse_noise("impulse:0.03"), 6
 TINY = stagewise.Settings(examples=3, iterations=4, joint_steps=4)
 TINY_FLAGS = ["--stages=3", "--filters=0", "--side=64", "--examples=3", "--iterations=4", "--steps=4"]
 PHOTOGRAPHS = [np.uint8(255 * scene(200, colour=True))]
+ROUNDING = {"atol": 1e-6} if jax.default_backend() == "cpu" else {"rtol": 2e-5, "atol": 1e-5}
 
 
 class Killed(Exception):
@@ -27,7 +28,7 @@ def killed_at(step):
 
 
 def assert_same(first, second):
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=2e-5, atol=1e-5), first, second)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, **ROUNDING), first, second)
 
 
 def test_psnr_rises_stage_by_stage_and_a_killed_run_resumes_to_the_same_end(tmp_path, monkeypatch):
