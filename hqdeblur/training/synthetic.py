@@ -106,19 +106,21 @@ def _turned(draw: Draws, planes: Array) -> Array:
 
 
 def _scene(draw: Draws, frames: Array, side: int) -> Array:
-    """A crop, flipped and toned at random. One in four is made a night scene, with lights far above white."""
+    """A crop, flipped and toned at random. One in four is a night scene, and one in ten has blown-out daylight."""
     corner = [draw.index(len(frames)), *(draw.index(n - side + 1) for n in frames.shape[1:3]), jnp.int32(0)]
     scene = jax.lax.dynamic_slice(frames, corner, (1, side, side, 3))[0].transpose(2, 0, 1) / 255.0
     scene = _turned(draw, jnp.where(draw.chance(0.25), scene[::-1], scene))
     scene = jnp.where(draw.chance(0.3), draw.uniform(0.4, 1) * scene ** draw.log_uniform(0.7, 1.6), scene)
 
     night = scene ** draw.uniform(1, 2.5) * draw.log_uniform(1, 2.2)
-    night += draw.log_uniform(0.2, 8) * jnp.clip((scene - draw.uniform(0.8, 0.98)) / 0.1, 0, 1) ** 2
+    highlights = draw.log_uniform(0.2, 8) * jnp.clip((scene - draw.uniform(0.8, 0.98)) / 0.1, 0, 1) ** 2
+    night += highlights
     (rows, columns), share = jnp.indices((side, side)), draw.uniform(0, 0.7)
     for row, column, size, lit, *tint in jax.random.uniform(draw.key(), (12, 7)):
         glow = jnp.exp(-((rows - row * side) ** 2 + (columns - column * side) ** 2) / (0.7 + 3 * size**2) ** 2)
         night += (lit < share) * 1.5 * 30**lit * (0.5 + jnp.stack(tint)[:, None, None]) * glow
-    return jnp.where(draw.chance(0.25), night, scene)
+    kind = draw.uniform()
+    return jnp.select([kind < 0.25, kind < 0.35], [night, scene + highlights], scene)
 
 
 def _noisy(draw: Draws, blurred: Array, grey: Array, exact: Array) -> Array:
