@@ -64,6 +64,7 @@ def test_a_rank_is_found_as_a_sort_would_find_it_also_under_a_trace(rank):
     sizes = np.exp(20 * np.random.default_rng(rank).normal(size=60)).astype("f4")
     sizes[:3], sizes[5:9], sizes[-1] = 0, sizes[10], np.inf
     assert ranked(sizes, rank) == jax.jit(ranked)(sizes, rank) == np.sort(sizes)[rank]
+    assert jax.grad(ranked)(sizes, rank).sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
